@@ -113,7 +113,7 @@ def apply(tree: Tree, config: Config) -> list[str]:
         for (name, function), call in layer.hooks.items():
             _insert(tree, f"src/caffe/layers/{name}", _definition(function), f"if ({call}) return;")
     tree |= source.read(_OVERLAY, list(files.walk(_OVERLAY)))
-    shared = source.read(_SHARED, ["launch.h", "depthwise.h", "depthwise_cpu.h"])
+    shared = source.read(_SHARED, ["launch.h", "depthwise.h", "depthwise_cpu.h", "depthwise_gpu.h"])
     tree |= {f"include/gpuforge/{name}": text for name, text in shared.items()}
     if LAYERS[0] in tuned:
         own = "return shared_ptr<Layer<Dtype> >(new ConvolutionLayer<Dtype>(param));"

@@ -18,10 +18,12 @@ struct Shape {
 
   GPUFORGE_BODY int size() const { return outer * channels * inner; }
   GPUFORGE_BODY int per_channel() const { return outer * inner; }
-  // Each channel is summed in slices * lanes parts, so that a warp reads neighbouring values.
-  GPUFORGE_BODY int lanes() const { return inner < 32 ? inner : 32; }
-  GPUFORGE_BODY int slices() const { return outer < 1024 / lanes() ? outer : 1024 / lanes(); }
-  GPUFORGE_BODY int parts() const { return slices() * channels * lanes(); }
+  // A thread keeps to one column of [outer, channels * inner], so a warp reads neighbouring values
+  // and a thread needs one channel's parameters. It takes one of this many slices of the rows.
+  GPUFORGE_BODY int slices() const { return RoundedUpShare(outer, 32); }
+  GPUFORGE_BODY int columns() const { return channels * inner; }
+  GPUFORGE_BODY int parts() const { return slices() * columns(); }
+  GPUFORGE_BODY int ChannelOf(int thread) const { return thread % columns() / inner; }
   // Floats of scratch memory that Forward and Backward need.
   GPUFORGE_BODY int scratch() const { return 2 * parts(); }
 };
@@ -63,6 +65,25 @@ GPUFORGE_BODY void Moments(double sum, double squares, float shift, int count, f
   *variance = static_cast<float>(spread < 0 ? 0 : spread);
 }
 
+// Calls visit(index, x, dy) for each of a thread's values. Several are read before any is visited:
+// a load that waits behind a store leaves the memory idle. `dy` may be null.
+template <typename Visit>
+GPUFORGE_BODY void Walk(const Shape& shape, int thread, const float* x, const float* dy, Visit visit) {
+  const int kAhead = 8;
+  const size_t step = shape.parts(), size = shape.size();
+  for (size_t first = thread; first < size; first += kAhead * step) {
+    float xs[kAhead], dys[kAhead];
+    GPUFORGE_UNROLL for (int k = 0; k < kAhead; ++k) {
+      const size_t i = first + k * step;
+      xs[k] = i < size ? x[i] : 0.f;
+      dys[k] = i < size && dy ? dy[i] : 0.f;
+    }
+    GPUFORGE_UNROLL for (int k = 0; k < kAhead; ++k) {
+      if (first + k * step < size) visit(first + k * step, xs[k], dys[k]);
+    }
+  }
+}
+
 // With dy, sums Passed and Passed * Normalise; without, the shifted values and their squares.
 struct SumParts {
   Shape shape;
@@ -71,38 +92,39 @@ struct SumParts {
   float* parts;
 
   GPUFORGE_BODY void operator()(int thread) const {
-    const int lanes = shape.lanes(), c = thread / lanes % shape.channels;
+    const int c = shape.ChannelOf(thread);
     const Channel channel = dy ? parameters[c] : Channel{x[c * shape.inner], 1.f, 1.f, 0.f};
     float first = 0, second = 0;
-    for (int o = thread / lanes / shape.channels; o < shape.outer; o += shape.slices()) {
-      const int row = (o * shape.channels + c) * shape.inner;
-      for (int i = row + thread % lanes; i < row + shape.inner; i += lanes) {
-        const float normal = channel.Normalise(x[i]);
-        const float term = dy ? channel.Passed(x[i], dy[i]) : normal;
-        first += term;
-        second += term * normal;
-      }
-    }
-    parts[2 * thread] = first;
-    parts[2 * thread + 1] = second;
+    Walk(shape, thread, x, dy, [&](size_t, float value, float gradient) {
+      const float normal = channel.Normalise(value);
+      const float term = dy ? channel.Passed(value, gradient) : normal;
+      first += term;
+      second += term * normal;
+    });
+    // By channel, which is how they are joined.
+    const int part = (c * shape.slices() + thread / shape.columns()) * shape.inner + thread % shape.inner;
+    parts[2 * part] = first;
+    parts[2 * part + 1] = second;
   }
 };
 
 // With x, writes each channel's mean and variance; without, its two sums as they are.
 struct JoinParts {
+  typedef double Number;
+  enum { kSums = 2 };
   Shape shape;
   const float *parts, *x;
   float *first, *second;
 
-  GPUFORGE_BODY void operator()(int c) const {
-    double sums[2] = {0, 0};
-    for (int slice = 0; slice < shape.slices(); ++slice) {
-      const float* own = parts + 2 * (slice * shape.channels + c) * shape.lanes();
-      for (int lane = 0; lane < shape.lanes(); ++lane) {
-        sums[0] += own[2 * lane];
-        sums[1] += own[2 * lane + 1];
-      }
+  GPUFORGE_BODY void operator()(int c, int lane, double* sums) const {
+    const int count = shape.slices() * shape.inner;
+    const float* own = parts + 2 * c * count;
+    for (int part = lane; part < count; part += kLanes) {
+      sums[0] += own[2 * part];
+      sums[1] += own[2 * part + 1];
     }
+  }
+  GPUFORGE_BODY void Finish(int c, const double* sums) const {
     if (x) {
       Moments(sums[0], sums[1], x[c * shape.inner], shape.per_channel(), first + c, second + c);
     } else {
@@ -118,8 +140,9 @@ struct WriteOutput {
   const float* x;
   float* y;
 
-  GPUFORGE_BODY void operator()(int i) const {
-    y[i] = parameters[i / shape.inner % shape.channels].Output(x[i]);
+  GPUFORGE_BODY void operator()(int thread) const {
+    const Channel channel = parameters[shape.ChannelOf(thread)];
+    Walk(shape, thread, x, nullptr, [&](size_t i, float value, float) { y[i] = channel.Output(value); });
   }
 };
 
@@ -129,10 +152,14 @@ struct WriteGradient {
   const float *x, *dy, *doffset, *dscale;
   float* dx;
 
-  GPUFORGE_BODY void operator()(int i) const {
-    const int c = i / shape.inner % shape.channels;
+  GPUFORGE_BODY void operator()(int thread) const {
+    const int c = shape.ChannelOf(thread);
+    const Channel channel = parameters[c];
     const float share = 1.f / shape.per_channel();
-    dx[i] = parameters[c].Gradient(x[i], dy[i], doffset[c] * share, dscale[c] * share);
+    const float mean_passed = doffset[c] * share, mean_product = dscale[c] * share;
+    Walk(shape, thread, x, dy, [&](size_t i, float value, float gradient) {
+      dx[i] = channel.Gradient(value, gradient, mean_passed, mean_product);
+    });
   }
 };
 
@@ -154,15 +181,15 @@ struct BackwardTask {
 template <typename Launcher>
 void Run(const Launcher& launch, const ForwardTask& t, float* scratch) {
   launch(t.shape.parts(), SumParts{t.shape, t.parameters, t.x, nullptr, scratch});
-  launch(t.shape.channels, JoinParts{t.shape, scratch, t.x, t.mean, t.variance});
-  launch(t.shape.size(), WriteOutput{t.shape, t.parameters, t.x, t.y});
+  launch.Sum(t.shape.channels, JoinParts{t.shape, scratch, t.x, t.mean, t.variance});
+  launch(t.shape.parts(), WriteOutput{t.shape, t.parameters, t.x, t.y});
 }
 
 template <typename Launcher>
 void Run(const Launcher& launch, const BackwardTask& t, float* scratch) {
   launch(t.shape.parts(), SumParts{t.shape, t.parameters, t.x, t.dy, scratch});
-  launch(t.shape.channels, JoinParts{t.shape, scratch, nullptr, t.doffset, t.dscale});
-  launch(t.shape.size(), WriteGradient{t.shape, t.parameters, t.x, t.dy, t.doffset, t.dscale, t.dx});
+  launch.Sum(t.shape.channels, JoinParts{t.shape, scratch, nullptr, t.doffset, t.dscale});
+  launch(t.shape.parts(), WriteGradient{t.shape, t.parameters, t.x, t.dy, t.doffset, t.dscale, t.dx});
 }
 
 // Defined in a CUDA source file. Each returns null, or the launch error.

@@ -1,4 +1,4 @@
-// Depthwise convolution in NCHW, forward and backward, as GPU thread bodies. Needs no framework.
+// Depthwise convolution of any shape in NCHW, forward and backward, as GPU thread bodies.
 // There are no atomics, so it works in double from sm_35 up and gives the same sums on every run.
 #ifndef GPUFORGE_DEPTHWISE_H_
 #define GPUFORGE_DEPTHWISE_H_
@@ -35,7 +35,10 @@ struct Shape {
   GPUFORGE_BODY int input_plane() const { return y.input * x.input; }
   GPUFORGE_BODY int output_plane() const { return y.output() * x.output(); }
   // Each weight's gradient, and the bias's after them, is summed in this many parts.
-  GPUFORGE_BODY int parts() const { return images * output_plane() > 16384 ? 256 : 32; }
+  GPUFORGE_BODY int parts() const {
+    const int wanted = RoundedUpShare(images * output_plane(), 16 * kLanes);
+    return wanted < 64 ? wanted : 64;
+  }
   GPUFORGE_BODY int scratch() const { return channels * (taps() + 1) * parts(); }
 };
 
@@ -93,29 +96,31 @@ struct InputGradient {
   }
 };
 
+// A group for each channel, part and tap.
 template <typename T>
 struct SumParts {
+  typedef T Number;
+  enum { kSums = 1 };
   Backward<T> t;
   T* parts;
 
-  GPUFORGE_BODY void operator()(int thread) const {
+  GPUFORGE_BODY void operator()(int group, int lane, T* sum) const {
     const Shape& shape = t.shape;
     const int count = shape.parts(), width = shape.x.output(), area = shape.output_plane();
-    const int tap = thread / count % (shape.taps() + 1), c = thread / count / (shape.taps() + 1);
-    T sum = 0;
-    for (int j = thread % count; j < shape.images * area; j += count) {
-      const int plane = j / area * shape.channels + c, at = j % area;
+    const int tap = group % (shape.taps() + 1), part = group / (shape.taps() + 1);
+    for (int j = part % count * kLanes + lane; j < shape.images * area; j += count * kLanes) {
+      const int plane = j / area * shape.channels + part / count, at = j % area;
       const T gradient = t.doutput[plane * area + at];
       const int y = shape.y.Source(at / width, tap / shape.x.kernel);
       const int x = shape.x.Source(at % width, tap % shape.x.kernel);
       if (tap == shape.taps()) {
-        sum += gradient;
+        *sum += gradient;
       } else if (y >= 0 && x >= 0) {
-        sum += gradient * t.input[plane * shape.input_plane() + y * shape.x.input + x];
+        *sum += gradient * t.input[plane * shape.input_plane() + y * shape.x.input + x];
       }
     }
-    parts[thread] = sum;
   }
+  GPUFORGE_BODY void Finish(int group, const T* sum) const { parts[group] = *sum; }
 };
 
 template <typename T>
@@ -127,26 +132,11 @@ struct JoinParts {
     const int taps = t.shape.taps(), count = t.shape.parts();
     const int tap = i % (taps + 1), c = i / (taps + 1);
     T sum = 0;
-    for (int part = 0; part < count; ++part) sum += parts[i * count + part];
+    for (int part = 0; part < count; ++part) sum += parts[(c * count + part) * (taps + 1) + tap];
     if (tap < taps && t.dweights) t.dweights[c * taps + tap] += sum;
     if (tap == taps && t.dbias) t.dbias[c] += sum;
   }
 };
-
-template <typename Launcher, typename T>
-void Run(const Launcher& launch, const Forward<T>& t) {
-  launch(t.shape.images * t.shape.channels * t.shape.output_plane(), t);
-}
-
-template <typename Launcher, typename T>
-void Run(const Launcher& launch, const Backward<T>& t, T* scratch) {
-  const Shape& shape = t.shape;
-  if (t.dweights || t.dbias) {
-    launch(shape.scratch(), SumParts<T>{t, scratch});
-    launch(shape.channels * (shape.taps() + 1), JoinParts<T>{t, scratch});
-  }
-  if (t.dinput) launch(shape.images * shape.channels * shape.input_plane(), InputGradient<T>{t});
-}
 
 }  // namespace depthwise
 }  // namespace gpuforge

@@ -1,5 +1,5 @@
-// Kernels here are functors of a thread index, with no shared memory and no barrier. The same body
-// then runs on a GPU and in a plain loop, which is how its arithmetic is tested without one.
+// Kernels here are functors of a thread index; shared memory and barriers are the launcher's. The
+// same body then runs on a GPU and in a plain loop, which is how its arithmetic is tested without one.
 #ifndef GPUFORGE_LAUNCH_H_
 #define GPUFORGE_LAUNCH_H_
 
@@ -8,6 +8,12 @@
 #define GPUFORGE_BODY __host__ __device__ inline
 #else
 #define GPUFORGE_BODY inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define GPUFORGE_UNROLL _Pragma("unroll")
+#else
+#define GPUFORGE_UNROLL
 #endif
 
 // On x86 the function is compiled twice, and the loader picks the copy that the CPU can run.
@@ -19,10 +25,25 @@
 
 namespace gpuforge {
 
+// In a launcher's Sum, this many lanes of each group add to the body's kSums numbers, and the body's
+// Finish gets the totals. The order of the additions is fixed, so every run gives the same ones.
+const int kLanes = 128;
+
+GPUFORGE_BODY int RoundedUpShare(int count, int ways) { return (count + ways - 1) / ways; }
+
 struct HostLauncher {
   template <typename Body>
   void operator()(int threads, const Body& body) const {
     for (int thread = 0; thread < threads; ++thread) body(thread);
+  }
+
+  template <typename Body>
+  void Sum(int groups, const Body& body) const {
+    for (int group = 0; group < groups; ++group) {
+      typename Body::Number sums[Body::kSums] = {};
+      for (int lane = 0; lane < kLanes; ++lane) body(group, lane, sums);
+      body.Finish(group, sums);
+    }
   }
 };
 
@@ -34,6 +55,28 @@ __global__ void EachThread(int threads, Body body) {
   if (thread < threads) body(static_cast<int>(thread));
 }
 
+template <typename Body>
+__global__ void EachGroup(Body body) {
+  const int kFan = 8, lane = threadIdx.x;
+  __shared__ typename Body::Number cells[Body::kSums][kLanes + kFan];  // Padded across the banks.
+  typename Body::Number sums[Body::kSums] = {};
+  body(blockIdx.x, lane, sums);
+  GPUFORGE_UNROLL for (int k = 0; k < Body::kSums; ++k) cells[k][lane] = sums[k];
+  __syncthreads();
+  if (lane < Body::kSums * kFan) {
+    typename Body::Number *own = &cells[lane / kFan][lane % kFan], sum = 0;
+    GPUFORGE_UNROLL for (int i = 0; i < kLanes; i += kFan) sum += own[i];
+    *own = sum;
+  }
+  __syncthreads();
+  if (lane > 0) return;
+  GPUFORGE_UNROLL for (int k = 0; k < Body::kSums; ++k) {
+    sums[k] = 0;
+    GPUFORGE_UNROLL for (int i = 0; i < kFan; ++i) sums[k] += cells[k][i];
+  }
+  body.Finish(blockIdx.x, sums);
+}
+
 struct DeviceLauncher {
   cudaStream_t stream;
 
@@ -41,6 +84,11 @@ struct DeviceLauncher {
   void operator()(int threads, const Body& body) const {
     const int kBlock = 256;
     if (threads > 0) EachThread<<<(threads - 1) / kBlock + 1, kBlock, 0, stream>>>(threads, body);
+  }
+
+  template <typename Body>
+  void Sum(int groups, const Body& body) const {
+    if (groups > 0) EachGroup<<<groups, kLanes, 0, stream>>>(body);
   }
 };
 

@@ -3,16 +3,18 @@
 //   nvcc -O2 -arch=native self_test.cu -o self_test && ./self_test [--no-timing]
 //
 // The GPU bodies and the CPU kernels are checked on the host; with a GPU, also there.
-#include <chrono>
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <random>
 #include <string>
 #include <vector>
 
 #include "batch_norm_cpu.h"
 #include "depthwise_cpu.h"
+#include "depthwise_gpu.h"
 
 namespace {
 
@@ -93,6 +95,9 @@ struct Depthwise {
     }
   }
 
+  // Each pass reads or writes its tensors once.
+  double Bytes() const { return sizeof(T) * (3.0 * x.size() + 2.0 * dy.size()); }
+
   double Error() {
     Values y(dy.size()), dx(x.size()), dw = w, db = b;  // Parameter gradients are added to.
     for (size_t i = 0; i < y.size(); ++i) {
@@ -137,6 +142,9 @@ struct BatchNorm {
     batch_norm::Run(DeviceLauncher{0}, task, scratch);
   }
 
+  // Each pass must read its inputs twice, since it needs their sums before it can write.
+  double Bytes() const { return sizeof(float) * 8.0 * x.size(); }
+
   double Error() {
     const int n = s.per_channel();
     Values m(s.channels), v = m, dg = m, db = m, normal = x, passed = x, y = x, dx = x;
@@ -173,17 +181,40 @@ bool Passes(const char* name, Place place, const std::vector<Shape>& shapes, dou
   return worst <= tolerance;
 }
 
+// The median of several rounds, in milliseconds for one call.
+double Milliseconds(const std::function<void()>& work) {
+  const int kCalls = 20;
+  cudaEvent_t start, stop;
+  Check(cudaEventCreate(&start));
+  Check(cudaEventCreate(&stop));
+  std::vector<float> rounds(7);
+  for (float& round : rounds) {
+    Check(cudaEventRecord(start));
+    for (int call = 0; call < kCalls; ++call) work();
+    Check(cudaEventRecord(stop));
+    Check(cudaEventSynchronize(stop));
+    Check(cudaEventElapsedTime(&round, start, stop));
+  }
+  Check(cudaGetLastError());
+  std::sort(rounds.begin(), rounds.end());
+  return rounds[rounds.size() / 2] / kCalls;
+}
+
+// In bytes read and written each millisecond, by a copy that no cache holds.
+double MemorySpeed() {
+  const size_t kBytes = 256 << 20;
+  char* memory = nullptr;
+  Check(cudaMalloc(&memory, 2 * kBytes));
+  const double time = Milliseconds([&] { Check(cudaMemcpyAsync(memory, memory + kBytes, kBytes, cudaMemcpyDeviceToDevice)); });
+  Check(cudaFree(memory));
+  return 2 * kBytes / time;
+}
+
 template <typename Case, typename Shape>
-void Time(const char* name, const Shape& shape) {
-  const int kRuns = 50;
+void Time(const char* name, const Shape& shape, double memory_speed) {
   Case one(kGpu, shape);
-  one.Run(kGpu);
-  Check(cudaDeviceSynchronize());
-  const auto start = std::chrono::steady_clock::now();
-  for (int run = 0; run < kRuns; ++run) one.Run(kGpu);
-  Check(cudaDeviceSynchronize());
-  const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  std::printf("time: %s, forward and backward: %.3f ms\n", name, time.count() / kRuns);
+  const double time = Milliseconds([&] { one.Run(kGpu); }), limit = one.Bytes() / memory_speed;
+  std::printf("time: %s, forward and backward: %.3f ms; %.3f at memory speed\n", name, time, limit);
 }
 
 std::vector<depthwise::Shape> DepthwiseShapes() {
@@ -199,7 +230,8 @@ std::vector<depthwise::Shape> DepthwiseShapes() {
       }
     }
   }
-  std::vector<depthwise::Shape> shapes{{2, 2, {112, 3, 1, 1, 1}, {112, 3, 1, 1, 1}}};
+  std::vector<depthwise::Shape> shapes{{2, 2, {112, 3, 1, 1, 1}, {112, 3, 1, 1, 1}},
+                                       {3, 2, {75, 3, 2, 1, 1}, {150, 3, 2, 1, 1}}};
   for (size_t i = 0; i < axes.size(); ++i) {
     shapes.push_back({2, 3, axes[i], axes[i]});
     shapes.push_back({2, 3, axes[i], axes[(i * 37 + 11) % axes.size()]});
@@ -225,10 +257,15 @@ int main(int argc, char** argv) {
     return !passed;
   }
   if (argc > 1 && std::string(argv[1]) == "--no-timing") return !passed;
-  const depthwise::Axis large{112, 3, 1, 1, 1}, small{14, 3, 1, 1, 1};
-  Time<Depthwise<float> >("depthwise 32x32x112x112", depthwise::Shape{32, 32, large, large});
-  Time<Depthwise<float> >("depthwise 32x512x14x14", depthwise::Shape{32, 512, small, small});
-  Time<BatchNorm>("BatchNorm + ReLU6 32x64x112x112", batch_norm::Shape{32, 64, 112 * 112});
-  Time<BatchNorm>("BatchNorm + ReLU6 32x512x14x14", batch_norm::Shape{32, 512, 14 * 14});
+  const double speed = MemorySpeed();
+  std::printf("memory speed: %.0f GB/s\n", speed / 1e6);
+  const depthwise::Axis large{112, 3, 1, 1, 1}, halved{112, 3, 2, 1, 1}, small{14, 3, 1, 1, 1}, wide{28, 5, 1, 2, 1};
+  Time<Depthwise<float> >("depthwise 32x32x112x112", depthwise::Shape{32, 32, large, large}, speed);
+  Time<Depthwise<float> >("depthwise 32x64x112x112, stride 2", depthwise::Shape{32, 64, halved, halved}, speed);
+  Time<Depthwise<float> >("depthwise 32x512x14x14", depthwise::Shape{32, 512, small, small}, speed);
+  Time<Depthwise<float> >("depthwise 32x240x28x28, 5x5", depthwise::Shape{32, 240, wide, wide}, speed);
+  Time<BatchNorm>("BatchNorm + ReLU6 32x64x112x112", batch_norm::Shape{32, 64, 112 * 112}, speed);
+  Time<BatchNorm>("BatchNorm + ReLU6 32x112x112x64, channels last", batch_norm::Shape{32 * 112 * 112, 64, 1}, speed);
+  Time<BatchNorm>("BatchNorm + ReLU6 32x512x14x14", batch_norm::Shape{32, 512, 14 * 14}, speed);
   return !passed;
 }

@@ -1,6 +1,7 @@
 #include <map>
 #include <vector>
 
+#include "gpuforge/depthwise_gpu.h"
 #include "gpuforge/hooks.hpp"
 
 namespace gpuforge {

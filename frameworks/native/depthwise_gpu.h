@@ -1,0 +1,172 @@
+// Launches a depthwise convolution. The 3x3 ones that nets are made of have bodies of their own, in
+// which a thread takes a strip of rows in one column: it reads each value once for all its taps, and
+// pays for its index arithmetic once.
+#ifndef GPUFORGE_DEPTHWISE_GPU_H_
+#define GPUFORGE_DEPTHWISE_GPU_H_
+
+#include "depthwise.h"
+
+namespace gpuforge {
+namespace depthwise {
+
+const int kStrip = 7;  // Divides the sides that 224 is halved to.
+
+struct Plane {
+  int height, width;
+
+  GPUFORGE_BODY int area() const { return height * width; }
+  GPUFORGE_BODY bool Holds(int y, int x) const { return y >= 0 && y < height && x >= 0 && x < width; }
+  template <typename T>
+  GPUFORGE_BODY T Read(const T* values, int y, int x) const { return Holds(y, x) ? values[y * width + x] : T(0); }
+};
+
+// The sizes that threads would otherwise each work out by division.
+struct Strips {
+  Plane input, output;
+  int each;  // In a column.
+
+  explicit Strips(const Shape& s, int rows, int strip)
+      : input{s.y.input, s.x.input}, output{s.y.output(), s.x.output()}, each(RoundedUpShare(rows, strip)) {}
+};
+
+// Calls use(row of the strip, tap, input value) for each product of the outputs from (top, x) down.
+template <int kStride, typename T, typename Use>
+GPUFORGE_BODY void EachProduct(const Shape& shape, const Plane& input, const T* values, int top, int x, Use use) {
+  GPUFORGE_UNROLL for (int y = 0; y < (kStrip - 1) * kStride + 3; ++y) {
+    GPUFORGE_UNROLL for (int kx = 0; kx < 3; ++kx) {
+      const T value = input.Read(values, top * kStride - shape.y.pad + y, x * kStride - shape.x.pad + kx);
+      GPUFORGE_UNROLL for (int ky = 0; ky < 3; ++ky) {
+        const int row = (y - ky) / kStride;
+        if (y >= ky && (y - ky) % kStride == 0 && row < kStrip) use(row, ky * 3 + kx, value);
+      }
+    }
+  }
+}
+
+template <typename T, int kStride>
+struct Forward3x3 {
+  Forward<T> t;
+  Strips s;
+
+  GPUFORGE_BODY void operator()(unsigned thread) const {
+    const unsigned strip = thread / s.output.width, plane = strip / s.each, c = plane % t.shape.channels;
+    const int x = thread % s.output.width, top = strip % s.each * kStrip;
+    const T* weights = t.weights + c * 9;
+    T sums[kStrip] = {};
+    EachProduct<kStride>(t.shape, s.input, t.input + plane * s.input.area(), top, x,
+                         [&](int row, int tap, T value) { sums[row] += weights[tap] * value; });
+    const T bias = t.bias ? t.bias[c] : T(0);
+    T* output = t.output + plane * s.output.area() + top * s.output.width + x;
+    GPUFORGE_UNROLL for (int row = 0; row < kStrip; ++row) {
+      if (top + row < s.output.height) output[row * s.output.width] = sums[row] + bias;
+    }
+  }
+};
+
+// A group for each channel and part.
+template <typename T, int kStride>
+struct SumParts3x3 {
+  typedef T Number;
+  enum { kSums = 10 };
+  Backward<T> t;
+  Strips s;
+  int count;
+  T* parts;
+
+  GPUFORGE_BODY void operator()(unsigned group, int lane, T* sums) const {
+    const unsigned columns = t.shape.images * s.each * s.output.width;
+    for (unsigned j = group % count * kLanes + lane; j < columns; j += count * kLanes) {
+      const unsigned strip = j / s.output.width, plane = strip / s.each * t.shape.channels + group / count;
+      const int x = j % s.output.width, top = strip % s.each * kStrip;
+      T gradients[kStrip];
+      GPUFORGE_UNROLL for (int row = 0; row < kStrip; ++row) {
+        gradients[row] = s.output.Read(t.doutput + plane * s.output.area(), top + row, x);
+        sums[9] += gradients[row];
+      }
+      EachProduct<kStride>(t.shape, s.input, t.input + plane * s.input.area(), top, x,
+                           [&](int row, int tap, T value) { sums[tap] += gradients[row] * value; });
+    }
+  }
+  GPUFORGE_BODY void Finish(int group, const T* sums) const {
+    GPUFORGE_UNROLL for (int tap = 0; tap < kSums; ++tap) parts[group * kSums + tap] = sums[tap];
+  }
+};
+
+// Its strips are kStride times as long, and begin where an output's window does, so that which tap
+// reaches which row is known when it is compiled.
+template <typename T, int kStride>
+struct InputGradient3x3 {
+  enum { kRows = kStrip * kStride };
+  Backward<T> t;
+  Strips s;
+
+  GPUFORGE_BODY void operator()(unsigned thread) const {
+    const unsigned strip = thread / s.input.width, plane = strip / s.each;
+    const int x = thread % s.input.width, top = strip % s.each * kRows - t.shape.y.pad % kStride;
+    const int first = (top + t.shape.y.pad) / kStride;
+    const T *weights = t.weights + plane % t.shape.channels * 9, *doutput = t.doutput + plane * s.output.area();
+    T sums[kRows] = {};
+    GPUFORGE_UNROLL for (int turn = 0; turn < 3; turn += kStride) {
+      const int kx = (x + t.shape.x.pad) % kStride + turn, column = (x + t.shape.x.pad - kx) / kStride;
+      if (kx >= 3) continue;
+      GPUFORGE_UNROLL for (int y = -2 / kStride; y < kStrip; ++y) {
+        const T gradient = s.output.Read(doutput, first + y, column);
+        GPUFORGE_UNROLL for (int ky = 0; ky < 3; ++ky) {
+          const int row = y * kStride + ky;
+          if (row >= 0 && row < kRows) sums[row] += weights[ky * 3 + kx] * gradient;
+        }
+      }
+    }
+    T* dinput = t.dinput + plane * s.input.area() + x;
+    GPUFORGE_UNROLL for (int row = 0; row < kRows; ++row) {
+      if (s.input.Holds(top + row, x)) dinput[(top + row) * s.input.width] = sums[row];
+    }
+  }
+};
+
+inline bool Is3x3(const Shape& s, int stride) {
+  return s.y.kernel == 3 && s.x.kernel == 3 && s.y.dilation == 1 && s.x.dilation == 1 &&
+         s.y.stride == stride && s.x.stride == stride;
+}
+
+template <typename Launcher, typename T>
+void Run(const Launcher& launch, const Forward<T>& t) {
+  const Strips s(t.shape, t.shape.y.output(), kStrip);
+  const int planes = t.shape.images * t.shape.channels, columns = planes * s.each * s.output.width;
+  if (Is3x3(t.shape, 1)) return launch(columns, Forward3x3<T, 1>{t, s});
+  if (Is3x3(t.shape, 2)) return launch(columns, Forward3x3<T, 2>{t, s});
+  launch(planes * s.output.area(), t);
+}
+
+template <typename Launcher, typename T>
+void RunSumParts(const Launcher& launch, const Backward<T>& t, T* scratch) {
+  const Strips s(t.shape, t.shape.y.output(), kStrip);
+  const int parts = t.shape.parts(), groups = t.shape.channels * parts;
+  if (Is3x3(t.shape, 1)) return launch.Sum(groups, SumParts3x3<T, 1>{t, s, parts, scratch});
+  if (Is3x3(t.shape, 2)) return launch.Sum(groups, SumParts3x3<T, 2>{t, s, parts, scratch});
+  launch.Sum(t.shape.scratch(), SumParts<T>{t, scratch});
+}
+
+template <typename Launcher, typename T>
+void RunInputGradient(const Launcher& launch, const Backward<T>& t) {
+  const Axis& y = t.shape.y;
+  const Strips s(t.shape, y.input + y.pad % y.stride, kStrip * y.stride);
+  const int planes = t.shape.images * t.shape.channels, columns = planes * s.each * s.input.width;
+  if (Is3x3(t.shape, 1)) return launch(columns, InputGradient3x3<T, 1>{t, s});
+  if (Is3x3(t.shape, 2)) return launch(columns, InputGradient3x3<T, 2>{t, s});
+  launch(planes * s.input.area(), InputGradient<T>{t});
+}
+
+template <typename Launcher, typename T>
+void Run(const Launcher& launch, const Backward<T>& t, T* scratch) {
+  if (t.dweights || t.dbias) {
+    RunSumParts(launch, t, scratch);
+    launch(t.shape.channels * (t.shape.taps() + 1), JoinParts<T>{t, scratch});
+  }
+  if (t.dinput) RunInputGradient(launch, t);
+}
+
+}  // namespace depthwise
+}  // namespace gpuforge
+
+#endif
