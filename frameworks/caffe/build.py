@@ -14,16 +14,18 @@ from frameworks.caffe import fixes, precompiled_header, source, tuning, unity
 from frameworks.caffe.choices import Features
 from frameworks.caffe.config import Config
 from gpuforge.base import files, records, trees
-from gpuforge.base.findings import Stop, error
+from gpuforge.base.findings import Stop, error, warning
 from gpuforge.base.paths import is_plain, plain
 from gpuforge.base.process import Reply
 from gpuforge.cache.context import Context
+from gpuforge.diagnose import reader
 from gpuforge.engine import resuming
 from gpuforge.nvidia.archs import DeviceCode
 
 # Past this many, more joined units only parse the same headers more often.
 _MOST_UNITS = 12
-_JOBS_TO_EDIT = 6
+_JOBS_TO_EDIT = 4
+_TODAYS_MATHS = "#define GPUFORGE_TODAYS_MATHS\n#line 1\n"
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Joining:
     groups: dict[str, list[list[str]]] = field(default_factory=dict)
     apart: frozenset[str] = frozenset([tuning.CPU_KERNELS])
     """Compiled just as the Makefile would: not joined, and with no precompiled header."""
+    todays_maths: frozenset[str] = frozenset()
+    """Written for gcc 6 or later: they compile only if sqrt of a float is a float."""
 
 
 @dataclass(frozen=True)
@@ -76,39 +80,90 @@ class BuildTree:
 
     def make(self, goals: Sequence[str], lists: Sequence[SourceList] = LIBRARY) -> None:
         """Sets apart the files that fail when joined; if a unit fails again, all of its files."""
-        first_failure = True
+        failed_before: set[str] = set()
         while True:
             joining = self._joining(lists)
             reply = self._make(goals, joining, lists)
             if reply.ok:
                 return
-            failed = {
+            joined = {
                 member
                 for one in lists
                 for member in unity.failed_members(
                     reply.output, joining.groups[one.variable], one.label
                 )
             }
-            single = precompiled_header.failed(reply.output, self._precompiled_singles(joining))
-            if not failed | single:
+            single = set(_failed_sources(reply.output, self.tree))
+            if not joined | single:
                 raise self.context.step.failure(reply)
-            suspects = unity.blamed(reply.output, failed) if first_failure else set()
-            # An error that the file also has alone is the user's, and needs no more attempts.
-            for name in sorted(suspects | single)[:1]:
-                if not (alone := self._compile_alone(name)).ok:
-                    raise self.context.step.failure(alone)
-            apart = (suspects or failed) | single
-            self.context.step.say(f"Compiling {len(apart)} file(s) separately: joined, they clash")
-            self._save(replace(joining, apart=joining.apart | apart))
-            first_failure = False
+            suspects = unity.blamed(reply.output, joined - failed_before)
+            failed_before |= joined
+            # An error that a file also has alone is the user's, and needs no more attempts.
+            precompiled = self._precompiled_singles(joining)
+            newer = set()
+            for name in sorted(suspects | single):
+                was_alone = name in single and name not in precompiled
+                alone = reply if was_alone else self._compile_alone(name)
+                if not alone.ok and not self._compiles_with_todays_maths(name, alone):
+                    raise self._failure(alone, name)
+                if not alone.ok:
+                    newer.add(name)
+            apart = (suspects or joined) | single
+            if clashing := apart - newer:
+                self.context.step.say(
+                    f"Compiling {len(clashing)} file(s) separately: joined, they clash"
+                )
+            self._save(
+                replace(
+                    joining, apart=joining.apart | apart, todays_maths=joining.todays_maths | newer
+                )
+            )
+
+    def make_examples(self) -> None:
+        """One that does not compile is left out, since nothing else needs it."""
+        reply = self._make(["--keep-going", "examples"], self._joining(LIBRARY), LIBRARY)
+        if not reply.ok:
+            message = "some examples do not build, and are left out"
+            evidence = reader.compiler_errors(reply.output)[:1]
+            self.context.step.report(
+                warning("example-failed", message, f"see {self.context.step.log}", *evidence)
+            )
+
+    def variable(self, name: str) -> str:
+        """As make has it."""
+        output = self._run_make(
+            [f"--eval=gpuforge-show: ; $(info {name}: $({name}))", "gpuforge-show"]
+        ).output
+        return output.rpartition(f"{name}: ")[2].partition("\n")[0]
+
+    def _failure(self, reply: Reply, name: str) -> Stop:
+        """The error may lie in a header, which alone would not say which source to look at."""
+        (cause,) = self.context.step.failure(reply).findings
+        first, *rest = cause.evidence
+        source_file = [] if name in first else [f"in compiling {name}"]
+        return Stop(replace(cause, evidence=(first, *source_file, *rest)))
 
     def _compile_alone(self, name: str) -> Reply:
         folder = f"{self.products.name}/cuda" if name.endswith(".cu") else self.products.name
         return self._run_make([f"{folder}/{Path(name).with_suffix('.o')}"])
 
+    def _compiles_with_todays_maths(self, name: str, failure: Reply) -> bool:
+        if (
+            name.endswith(".cu")
+            or "double" not in failure.output
+            or _TODAYS_MATHS in self.tree[name]
+        ):
+            return False
+        files.write(self.root / name, (_TODAYS_MATHS + self.tree[name]).encode("latin-1"))
+        return self._compile_alone(name).ok
+
     def _precompiled_singles(self, joining: Joining) -> list[str]:
         names = [group[0] for group in joining.groups[_CXX.variable] if len(group) == 1]
-        names += [name for name in self.tree if name.startswith("tools/") and is_plain(Path(name))]
+        names += [
+            name
+            for name in self.tree
+            if name.startswith(("tools/", "examples/")) and is_plain(Path(name))
+        ]
         wanted = (name for name in names if name not in joining.apart)
         return precompiled_header.users(self.tree, wanted) if self.settings.unity else []
 
@@ -129,7 +184,7 @@ class BuildTree:
         if not (generated := self._run_make(["proto"])).ok:
             return generated
         makefiles = precompiled_header.make_arguments(self.root, precompiled)
-        return self._run_make([*makefiles, "--keep-going", *goals, *overrides])
+        return self._run_make([*makefiles, *goals, *overrides])
 
     def _run_make(self, arguments: Sequence[str]) -> Reply:
         env = self.config.toolchain.environment(*self.config.tool_dirs)
@@ -137,8 +192,7 @@ class BuildTree:
             return self.context.step.make(["make", *arguments], env=env, cwd=plain(self.root))
 
     def _joining(self, lists: Sequence[SourceList]) -> Joining:
-        record = self.root / ".joining.json"
-        joining = records.load(record, Joining) if record.is_file() else Joining()
+        joining = _stored_joining(self.root)
         groups = dict(joining.groups)
         for one in lists:
             names = [name for name in self.tree if re.fullmatch(one.pattern, name)]
@@ -173,7 +227,8 @@ class BuildTree:
 def opened_tree(context: Context, config: Config, settings: BuildSettings) -> Iterator[BuildTree]:
     """The tree for this configuration, locked, and up to date with the source."""
     tree = source.load(context, settings.source)
-    for reason, names in fixes.apply(tree, config).items():
+    applied = fixes.apply(tree, config, is_fork=bool(settings.source.path), log=context.step.record)
+    for reason, names in applied.items():
         shown = ", ".join(Path(name).name for name in names[:4]) + (" ..." if names[4:] else "")
         context.step.say(f"Fixed: {reason} ({shown})")
         context.step.record("\n".join(f"    {name}" for name in names))
@@ -181,9 +236,13 @@ def opened_tree(context: Context, config: Config, settings: BuildSettings) -> It
         layers = ", ".join(tuning.apply(tree, config))
         context.step.say(f"Tuned: {layers or 'nothing, since this fork has changed those layers'}")
     tree["Makefile.config"] = config.text
-    key = records.digest(config, tree["Makefile"], settings.source.path, settings.unity)
+    key = records.digest(
+        config, tree["Makefile"], settings.source.path, settings.source.layers, settings.unity
+    )
     with context.cache.workspace("work", f"caffe-{key}") as root:
         is_new = not trees.listing(root)
+        for name in _stored_joining(root).todays_maths & tree.keys():
+            tree[name] = _TODAYS_MATHS + tree[name]
         changed = trees.sync(root, {name: text.encode("latin-1") for name, text in tree.items()})
         for name, folder in config.runtime_dirs.items():
             files.link(root / ".deps" / name, folder)
@@ -194,11 +253,25 @@ def opened_tree(context: Context, config: Config, settings: BuildSettings) -> It
         yield build_tree
 
 
+def _stored_joining(root: Path) -> Joining:
+    record = root / ".joining.json"
+    return records.load(record, Joining) if record.is_file() else Joining()
+
+
+def _failed_sources(output: str, tree: source.Tree) -> Iterator[str]:
+    """Those whose own objects make reports as failed."""
+    for stem in re.findall(r"\*\*\* .*\.build_\w+/(\S+)\.o\]", output):
+        name = f"{stem.removeprefix('cuda/')}.cu" if stem.startswith("cuda/") else f"{stem}.cpp"
+        if name in tree:
+            yield name
+
+
 def _forget_untracked(build_tree: BuildTree) -> None:
     """Removes the products whose headers the Makefile does not track, when a header changed."""
     if any(name.endswith((".hpp", ".h", ".cuh", ".proto")) for name in build_tree.edited):
         stale = [
             *build_tree.products.glob("tools/**/*.o"),
+            *build_tree.products.glob("examples/**/*.o"),
             *build_tree.root.glob("python/caffe/_caffe.so"),
         ]
         for path in stale:

@@ -38,6 +38,8 @@ class Features:
     defines: tuple[str, ...] = ()
     switches: tuple[tuple[str, bool], ...] = ()
     """Those that only a fork's Makefile knows."""
+    links: tuple[str, ...] = ()
+    """The LIBRARIES of caffe_config=."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,17 @@ class CaffeTree:
     """One of nccl, p2psync and none."""
     has_clip: bool = True
     links: tuple[str, ...] = ()
+    cuda_parts: tuple[str, ...] = ()
+    """Those that it uses beyond cuBLAS and cuRAND."""
+    needs_cuda: str = ""
+    """Why it has no build for the CPU alone."""
+    has_makefile: bool = True
+    always_on: tuple[str, ...] = ()
+    """The features for which its Makefile has no switch."""
+    left_out: tuple[str, ...] = ()
+    python2: tuple[str, ...] = ()
+    """Its pycaffe modules that only Python 2 runs."""
+    suits_benchmark: bool = True
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Renders Makefile.config."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,12 @@ from gpuforge.toolchain.compilers import Toolchain
 
 # The compiler searches these unasked, and naming /usr/include breaks its own #include_next.
 _DEFAULT_DIRS = {Path("/usr/include"), Path("/usr/lib"), Path("/usr/lib64")}
+
+# What an old Makefile, or one that is not the fork's own, does not know to link.
+_SPARE_LINKS = (
+    *("opencv_imgcodecs", "opencv_videoio", "opencv_video", "opencv_calib3d"),
+    *("boost_filesystem", "boost_regex"),
+)
 
 # A link in .deps that only a bundle has. It serves the libraries that came from the system.
 BUNDLED = "bundled"
@@ -67,10 +74,20 @@ def render(
         library_dirs=[plain(path) for path in own_dirs],
         runtime_names=[*linked, BUNDLED],
         has_imgcodecs=libraries.has("opencv_imgcodecs"),
+        links=[name for name in plan.features.links if not _is_replaced(name, libraries)],
+        spare_links=[name for name in _SPARE_LINKS if libraries.has(name)],
         standard=_standard(toolchain, libraries),
         flags=_library_flags(toolchain, libraries),
     )
     return Config(text, toolchain, libraries, nccl, linked)
+
+
+def _is_replaced(link: str, libraries: Libraries) -> bool:
+    """Old configs name the Python, Boost, HDF5 and OpenCV of the machine that they were made on."""
+    names_python = re.match(r"(boost_)?python", link)
+    return bool(
+        names_python or (re.match(r"boost_|hdf5|opencv_", link) and not libraries.has(link))
+    )
 
 
 def _loader_searches(folder: Path) -> bool:

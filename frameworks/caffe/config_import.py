@@ -25,8 +25,8 @@ _FEATURES = {
     "DEBUG": ("debug", False),
 }
 _NVIDIA = ("CPU_ONLY", "USE_CUDNN", "USE_NCCL")
-_FLAGS = ("COMMON_FLAGS", "CXXFLAGS", "NVCCFLAGS", "CUSTOM_CXX")
 _UNCHANGED = ("BUILD_DIR", "DISTRIBUTE_DIR", "TEST_GPUID", "Q")
+_NOT_SWITCHES = (*_UNCHANGED, "USE_PKG_CONFIG")
 _TRUTH = {
     **dict.fromkeys(("1", "on", "yes", "true"), True),
     **dict.fromkeys(("0", "off", "no", "false", ""), False),
@@ -50,7 +50,8 @@ def read(request: Request) -> ImportedConfig:
     switches = _switches(reading)
     own = {name: on for name, on in switches.items() if name not in (*_FEATURES, *_NVIDIA)}
     values: dict[str, Any] = {key: switches.get(name, on) for name, (key, on) in _FEATURES.items()}
-    features = Features(**values, defines=_defines(reading), switches=tuple(sorted(own.items())))
+    values |= {"defines": _defines(reading), "links": _links(reading)}
+    features = Features(**values, switches=tuple(sorted(own.items())))
 
     asks_for_cuda = options.arch or {options.cuda, options.nccl, options.cudnn} - {"auto", "0"}
     if switches.get("CPU_ONLY") and not asks_for_cuda:
@@ -77,7 +78,7 @@ def changes(imported: ImportedConfig, plan: CaffePlan) -> list[Finding]:
         for name, on in now.items()
         if on == before[name] and name in imported.switches
     ]
-    kept += plan.features.defines
+    kept += [*plan.features.defines, *(f"-l{name}" for name in plan.features.links)]
     lines = [f"kept: {' '.join(kept)}"] if kept else []
     lines += [
         f"{name}: {before[name]:d} becomes {on:d}" for name, on in now.items() if on != before[name]
@@ -89,7 +90,7 @@ def changes(imported: ImportedConfig, plan: CaffePlan) -> list[Finding]:
         "CUSTOM_CXX": plan.compiler and f"gcc {plan.compiler.version}",
     }
     for name, setting in imported.reading.settings.items():
-        if name not in (*now, *_UNCHANGED) and setting.value != replacements.get(name):
+        if name not in (*now, *_UNCHANGED, "LIBRARIES") and setting.value != replacements.get(name):
             old = setting.value if len(setting.value) <= 50 else setting.value[:47] + "..."
             new = replacements.get(name, "what is detected here")
             lines.append(f"{name} (line {setting.line}): {old or 'nothing'} becomes {new}")
@@ -123,7 +124,8 @@ def _switches(reading: Reading) -> dict[str, bool]:
     switches = {}
     for name, setting in reading.settings.items():
         known = name in (*_FEATURES, *_NVIDIA)
-        if not known and (not re.match("(USE|WITH|ALLOW)_", name) or name == "USE_PKG_CONFIG"):
+        looks_like_one = re.match("(USE|WITH|ALLOW|NO)_", name) or setting.value in ("0", "1")
+        if not known and (not looks_like_one or name in _NOT_SWITCHES):
             continue
         on = _TRUTH.get(setting.value.lower()) if setting.certain else None
         if on is not None:
@@ -133,10 +135,21 @@ def _switches(reading: Reading) -> dict[str, bool]:
     return switches
 
 
+def _words(reading: Reading, names: str) -> list[str]:
+    """Those of the variables whose names match. Whatever make would work out becomes a $."""
+    chosen = (value for name, value in reading.settings.items() if re.fullmatch(names, name))
+    text = " ".join(setting.value for setting in chosen if setting.certain)
+    return re.sub(r"\$[({].*?[)}]", "$", text).split()
+
+
+def _links(reading: Reading) -> tuple[str, ...]:
+    flags = _words(reading, "LDFLAGS|LINKFLAGS")
+    names = _words(reading, "LIBRARIES") + [word[2:] for word in flags if word.startswith("-l")]
+    return tuple(dict.fromkeys(name for name in names if re.fullmatch(r"\w[\w.+-]*", name, re.A)))
+
+
 def _defines(reading: Reading) -> tuple[str, ...]:
-    settings = (reading.settings[name] for name in _FLAGS if name in reading.settings)
-    text = " ".join(setting.value for setting in settings if setting.certain)
-    words = re.sub(r"\$[({].*?[)}]", "$", text).split()
+    words = _words(reading, r"\w*FLAGS|CUSTOM_CXX")
     # The string ABI must be that of the libraries in use, whatever it once had to be.
     plain = (
         word for word in words if re.fullmatch(r"-D(?!_GLIBCXX_USE)\w+(=[\w.+-]+)?", word, re.A)

@@ -1,7 +1,10 @@
 """Caffe, as the core sees it."""
 
-from frameworks.caffe import config_import, planning, source_trees
+from packaging.version import Version
+
+from frameworks.caffe import config_import, planning, project, source_trees
 from frameworks.caffe.choices import CaffePlan, CaffeSources
+from frameworks.caffe.library_rules import CONDA_PYTHON
 from frameworks.caffe.options import CaffeOptions
 from gpuforge.base import versions
 from gpuforge.engine.graph import Graph
@@ -23,9 +26,18 @@ class Caffe(Framework):
     }
     extends = (CaffeOptions, CaffeSources, CaffePlan)
     environment = {"PATH": "caffe/bin", "CAFFE_ROOT": "caffe"}
+    for_compiling = {
+        "PATH": "caffe/toolchain/bin",
+        "CC": "caffe/toolchain/bin/gcc",
+        "CXX": "caffe/toolchain/bin/g++",
+        "CMAKE_PREFIX_PATH": "caffe:caffe/libraries",
+        "PKG_CONFIG_PATH": "caffe/lib/pkgconfig",
+    }
     colours = ("#1f6fb2", "#58a6e8")
     builds_each_variant = True
+    serves_projects = True
 
+    adopt = staticmethod(project.adopt)
     read_sources = staticmethod(source_trees.read)
     conflicts = staticmethod(planning.conflicts)
     plan = staticmethod(planning.choose)
@@ -41,6 +53,8 @@ class Caffe(Framework):
             request = request.with_defaults(nccl="1")
         if libraries := lock.parts.get("libraries"):
             cuda, nccl, cudnn = (lock.parts.get(name) for name in ("cuda", "nccl", "cudnn"))
+            if (python := lock.parts.get("python")) and python.origin == "conda":
+                request = request.with_defaults(python=python.version)
             request = request.with_defaults(
                 deps=libraries.origin,
                 cuda=cuda.version if cuda else "0",
@@ -56,7 +70,7 @@ class Caffe(Framework):
 
     def supplied_options(self, plan: Plan) -> list[dict[str, object]]:
         own = plan.of(CaffePlan)
-        any_version: dict[str, object] = {"python": None}
+        any_version: dict[str, object] = {"python": _supplied_python(own)}
         any_version |= {n: "1" if getattr(own, n) else "0" for n in ("cuda", "nccl", "cudnn")}
         same_cuda = any_version | ({"cuda": own.cuda.version} if own.cuda else {})
         same = same_cuda | ({"cudnn": versions.series(own.cudnn.version)} if own.cudnn else {})
@@ -71,8 +85,19 @@ class Caffe(Framework):
             "nccl": 1 if own.nccl else 0,
             "nccl_funcs": options.of(CaffeOptions).nccl_funcs,
             "deps": "conda",
+            **({"python": python} if (python := _supplied_python(own)) else {}),
             **{name: int(value) for name, value in switches.items() if value is not None},
         }
+
+
+def _supplied_python(plan: CaffePlan) -> Version | None:
+    """None is the default one."""
+    is_supplied = plan.python and plan.python.origin == "conda"
+    return (
+        plan.python.version
+        if plan.python and is_supplied and plan.python.version != CONDA_PYTHON
+        else None
+    )
 
 
 FRAMEWORK = Caffe()

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from frameworks.caffe import python_folder, source
 from frameworks.caffe.build import BuildTree
-from frameworks.caffe.libraries import PythonKit
-from gpuforge.base import files, templating, versions
+from gpuforge.base import files
 from gpuforge.engine import install_manifest
 from gpuforge.engine.install_manifest import Content, Link
 
-# People edit solvers and scripts in their CAFFE_ROOT.
-_EDITABLE = ("examples", "models", "data", "scripts")
+# People edit solvers and scripts in their CAFFE_ROOT, and upgrade pip.
+_EDITABLE = ("examples/", "models/", "data/", "scripts/", "bin/pip")
 
 
 def publish(build_tree: BuildTree, name: str) -> Path:
@@ -18,7 +18,8 @@ def publish(build_tree: BuildTree, name: str) -> Path:
         *products.glob("lib/*.so*"),
         *(
             path
-            for path in products.glob("tools/**/*")
+            for folder in ("tools", "examples")
+            for path in products.glob(f"{folder}/**/*")
             if path.suffix in ("", ".bin") and path.is_file()
         ),
         *root.glob("python/caffe/_caffe.so"),
@@ -27,7 +28,7 @@ def publish(build_tree: BuildTree, name: str) -> Path:
     ]
     entries: dict[str, Content] = {relative: root / relative for relative in build_tree.tree}
     for path in built:
-        entries[str(path.relative_to(root))] = Link(path.readlink()) if path.is_symlink() else path
+        entries[str(path.relative_to(root))] = _link_or_file(path, products)
     for header in products.glob("src/caffe/proto/*.pb.h"):
         entries[f"include/caffe/proto/{header.name}"] = header
     for tool in products.glob("tools/*.bin"):
@@ -38,12 +39,13 @@ def publish(build_tree: BuildTree, name: str) -> Path:
     }
     entries["build"] = Link(products.name)
     if python := build_tree.config.libraries.python:
-        entries |= _virtual_environment(python)
+        entries |= python_folder.entries(python)
 
     # Objects that the user's own `make` left here were compiled under the old Makefile.config.
     for stale in (out / name).glob(".build_*/**/*.o"):
         files.remove(stale)
-    editable = tuple(f"{name}/{folder}/" for folder in _EDITABLE)
+    theirs = [*_EDITABLE, *filter(source.is_data, build_tree.tree)]
+    editable = tuple(f"{name}/{path}" for path in theirs if path != "Makefile.config")
     install_manifest.publish(
         out, name, {f"{name}/{path}": entry for path, entry in entries.items()}, editable
     )
@@ -55,21 +57,9 @@ def publish(build_tree: BuildTree, name: str) -> Path:
     return out / name
 
 
-def _virtual_environment(python: PythonKit) -> dict[str, Content]:
-    """Gives `import caffe` to bin/python and Python layers, and pip a place outside the cache."""
-    real = python.executable.resolve()
-    sites = [f"import site; site.addsitedir({str(folder)!a})" for folder in python.site_dirs]
-    return {
-        "bin/python": Link("python3"),
-        "bin/python3": Link(real),
-        **environment_files(python, real.parent, sites),
-    }
-
-
-def environment_files(python: PythonKit, home: Path | None, sites: list[str]) -> dict[str, str]:
-    """With no `home`, Python finds its library from where bin/python3 leads."""
-    path_file = f"lib/python{versions.series(python.version)}/site-packages/gpuforge.pth"
-    return {
-        "pyvenv.cfg": templating.render("caffe/pyvenv.cfg", home=home, version=python.version),
-        path_file: templating.render("caffe/gpuforge.pth", sites=sites),
-    }
+def _link_or_file(path: Path, products: Path) -> Content:
+    if not path.is_symlink():
+        return path
+    # Makefiles from before rc3 link each tool to its neighbour by an absolute path.
+    is_neighbour = path.is_relative_to(products) and path.resolve().parent == path.parent.resolve()
+    return Link(path.readlink().name if is_neighbour else path.readlink())

@@ -17,6 +17,18 @@ from gpuforge.plan.choices import Interpreter
 from gpuforge.toolchain import views
 
 _BOOST_PYTHON = "libboost-python 1.86.*"
+# The pinned Boost.Python starts at this Python. Older ones get libraries of their own time.
+_FIRST_NEW_PYTHON = Version("3.9")
+_OLD_LIBRARIES = {
+    "boost": ["boost-cpp 1.72.*"],
+    "protobuf": ["libprotobuf 3.11.*"],  # A later protoc writes modules that they cannot import.
+    "hdf5": ["hdf5 1.10.* nompi*"],
+    "opencv": ["libopencv 4.5.*"],
+}
+_OLD_BOOST_PYTHON = "boost 1.72.*"
+_OLD_MODULES = ["protobuf >=3.11,<3.19", "pyyaml <6", "numpy <1.24"]
+# The last with scipy.misc.imread, and with as_grey=, where that Python has them.
+_OLD_MODULES_OF = {"3.6": ["scipy <1.3", "scikit-image <0.16"], "3.7": ["scipy <1.3"]}
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,10 @@ class PythonKit:
     library_dir: Path
     links: tuple[str, ...]
     site_dirs: tuple[Path, ...]
+
+    @property
+    def is_old(self) -> bool:
+        return self.version < _FIRST_NEW_PYTHON
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,8 @@ def provide(context: Context, chosen: choices.Libraries, python: Interpreter | N
     found, tool_dirs = list(chosen.installed), []
     if from_conda:
         wanted = [spec for spec in libraries.specs() if spec.name in chosen.names]
-        specs = [name for spec in wanted for name in spec.conda]
+        older = _OLD_LIBRARIES if python and python.version < _FIRST_NEW_PYTHON else {}
+        specs = [name for spec in wanted for name in older.get(spec.name, spec.conda)]
         prefix = conda.environment(cache, "libraries", "Caffe's libraries", specs)
         places = [prefix / "include"], [prefix / "lib"], [prefix / "bin"]
         found = list(filter(None, (libraries.locate(spec, *places) for spec in wanted)))
@@ -79,12 +96,17 @@ def _python(cache: Cache, choice: Interpreter, from_conda: bool) -> PythonKit:
     python: Python | None = choice.installed
     boost = python and python.boost_python
     if from_conda:
-        specs = [f"python {series}.*", _BOOST_PYTHON]
+        is_old = series < _FIRST_NEW_PYTHON
+        specs = [f"python {series}.*", _OLD_BOOST_PYTHON if is_old else _BOOST_PYTHON]
         if python is None:
             specs += [*pythons.PYCAFFE_MODULES.values(), "pip", "pyyaml"]
+        if python is None and is_old:
+            specs += [*_OLD_MODULES, *_OLD_MODULES_OF.get(str(series), [])]
         prefix = conda.environment(cache, f"pycaffe{series}", f"Python {series} for pycaffe", specs)
         boost = under(prefix, "lib/libboost_python*.so*")[0]
-        python = python or pythons.inspect(Machine(environ={}), prefix / "bin/python3")
+        python = python or pythons.inspect(
+            Machine(environ={}), prefix / f"bin/python{series.major}"
+        )
     assert python and python.library and python.include_dir and python.numpy_include_dir and boost
 
     # Linked apart from their neighbours, which would shadow the libraries chosen above.
@@ -96,6 +118,8 @@ def _python(cache: Cache, choice: Interpreter, from_conda: bool) -> PythonKit:
         for path in under(real.parent, real.name.partition(".so")[0] + ".so*")
     }
     links |= {f"lib/{names[0]}.so": boost, f"lib/{names[1]}.so": python.library}
+    if from_conda and series < _FIRST_NEW_PYTHON:  # Then they came with the library.
+        links |= {f"include/boost/{p.name}": p for p in under(prefix, "include/boost/python*")}
     # Debian's pyconfig.h includes the real one by way of the architecture's folder.
     for path in under(python.include_dir.parent, f"*-linux-gnu/{python.include_dir.name}"):
         links[f"include/{path.parent.name}/{path.name}"] = path

@@ -1,6 +1,7 @@
 """Caffe's libraries, compiler and Python: all from the system, or all from conda-forge."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -18,8 +19,8 @@ from gpuforge.plan.rules import compiler
 from gpuforge.plan.rules.compiler import Window
 
 CONDA_PYTHON = Version("3.13")
-# Those for which conda-forge has the pinned Boost.Python.
-_CONDA_PYTHONS = (Version("3.9"), Version("3.13"))
+# Those for which conda-forge has one of the pinned releases of Boost.Python.
+_CONDA_PYTHONS = (Version("2.7"), *(Version(f"3.{minor}") for minor in range(6, 14)))
 _FIRST_WITH_NEW_STRING_ABI = Version("5")
 
 
@@ -48,11 +49,13 @@ def choose(
     mismatch = _abi_mismatch(context, gcc) if gcc else None
 
     deps = context.options.deps
-    if deps != "system" and (deps == "conda" or missing or not gcc or mismatch):
+    supplies_python = isinstance(context.options.of(CaffeOptions).python, Version)
+    if deps != "system" and (deps == "conda" or supplies_python or missing or not gcc or mismatch):
         reason = f"the system lacks {', '.join(missing)}" if missing else "no installed gcc suits"
+        reason = "they go with the supplied Python" if supplies_python else reason
         reason = "deps=conda" if deps == "conda" else reason
         if choice := _from_conda(context, features, names, named, allowed, reason):
-            if missing and deps == "auto":
+            if missing and deps == "auto" and not supplies_python:
                 fix = "to use the system's instead: " + packages.install_line(
                     context.host.system, missing
                 )
@@ -65,6 +68,13 @@ def choose(
             message = f"conda-forge's libraries need gcc {compiler.OLDEST_IN_CONDA}, and {limit}"
             raise Stop(error("gcc-too-old", message, context.retry(deps="system")))
 
+    if supplies_python and not python:
+        version = context.options.of(CaffeOptions).python
+        message = f"Python {version} is supplied only with conda-forge's libraries and gcc"
+        newer_cuda = {} if compiler.from_conda(allowed, "") else {"cuda": "11.8"}
+        fix = context.retry(deps="conda", cxx="auto", **newer_cuda)
+        fix += f"\nor name one that is installed: {context.retry(python='PATH')}"
+        raise Stop(error("python-unsuitable", message, fix))
     if gcc is None and context.host.compilers:
         raise Stop(_no_compiler(context, allowed))
     if mismatch:
@@ -85,7 +95,7 @@ def choose(
 
 def _needed(context: PlanContext, features: Features) -> tuple[str, ...]:
     on = {"core", *(name for name in ("opencv", "lmdb", "leveldb") if getattr(features, name))}
-    linked = set(context.sources.of(CaffeSources).caffe.links)
+    linked = {*context.sources.of(CaffeSources).caffe.links, *features.links}
     return tuple(
         spec.name
         for spec in specs()
@@ -95,17 +105,20 @@ def _needed(context: PlanContext, features: Features) -> tuple[str, ...]:
 
 def _named_python(context: PlanContext) -> Python | None:
     path = context.options.of(CaffeOptions).python
-    if path is None:
+    if not isinstance(path, Path):
         return None
     python = context.host.python(path)
     if python is None:
         message = f"python={path} does not run as a Python interpreter"
         raise Stop(error("python-unsuitable", message, context.retry(python="auto")))
+    if not python.boost_python:
+        _check_boost_python(context, python.version)
     if lacking := [name for name in PYCAFFE_MODULES.values() if name not in python.modules]:
         message = f"pycaffe imports {', '.join(lacking)}, which {path} lacks"
-        raise Stop(
-            error("python-unsuitable", message, f"{path} -m pip install {' '.join(lacking)}")
-        )
+        fix = f"{path} -m pip install {' '.join(lacking)}"
+        if (series := versions.series(python.version)) in _CONDA_PYTHONS:
+            fix += f"\nor have one supplied: {context.retry(python=series)}"
+        raise Stop(error("python-unsuitable", message, fix))
     if not _can_be_embedded(python):
         message = f"{path} lacks Python.h, NumPy's headers or a shared libpython"
         fix = f"install its development package, or: {context.retry(python='auto')}"
@@ -121,7 +134,10 @@ def _system_python(context: PlanContext) -> Interpreter | None:
     if named := _named_python(context):
         why = f"python= names {named.path}"
         return Interpreter(named.version, "user", why, named) if named.boost_python else None
+    asked = context.options.of(CaffeOptions).python
     for python in context.host.pythons:
+        if asked not in (None, versions.series(python.version)):
+            continue
         complete = set(PYCAFFE_MODULES.values()) <= python.modules.keys()
         if python.is_system and complete and python.boost_python and _can_be_embedded(python):
             return Interpreter(python.version, "system", "it has all that pycaffe imports", python)
@@ -149,14 +165,22 @@ def _from_conda(
 
 
 def _conda_python(context: PlanContext) -> Interpreter:
-    named = _named_python(context)
-    if named is None:
-        return Interpreter(CONDA_PYTHON, "conda", "the newest that the pinned Boost.Python serves")
-    oldest, newest = _CONDA_PYTHONS
-    if not oldest <= versions.series(named.version) <= newest:
-        message = f"Boost.Python is supplied for Python {oldest} to {newest}, not {named.version}"
-        raise Stop(error("boost-mismatch", message, context.retry(python="auto")))
-    return Interpreter(named.version, "user", f"python= names {named.path}", named)
+    asked = context.options.of(CaffeOptions).python
+    if isinstance(asked, Version):
+        _check_boost_python(context, asked)
+        return Interpreter(asked, "conda", context.request.reasons.get("python", f"python={asked}"))
+    if named := _named_python(context):
+        _check_boost_python(context, named.version)
+        return Interpreter(named.version, "user", f"python= names {named.path}", named)
+    return Interpreter(CONDA_PYTHON, "conda", "the newest that the pinned Boost.Python serves")
+
+
+def _check_boost_python(context: PlanContext, version: Version) -> None:
+    if versions.series(version) not in _CONDA_PYTHONS:
+        served = f"2.7, and {_CONDA_PYTHONS[1]} to {_CONDA_PYTHONS[-1]}"
+        message = f"Boost.Python is supplied for Python {served}, not {version}"
+        nearest = next((one for one in _CONDA_PYTHONS if one > version), CONDA_PYTHON)
+        raise Stop(error("boost-mismatch", message, context.retry(python=nearest)))
 
 
 def _abi_mismatch(context: PlanContext, gcc: Gcc) -> Finding | None:

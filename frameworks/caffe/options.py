@@ -1,12 +1,20 @@
 """Caffe's options."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from frameworks.caffe import source
-from gpuforge.base import own_files
+from packaging.version import Version
+
+from frameworks.caffe import loose_layers, source
+from gpuforge.base import own_files, versions
 from gpuforge.options import parsers
 from gpuforge.options.schema import Options, build_option, run_option
+
+
+def _python(text: str) -> Path | Version | None:
+    is_version = re.fullmatch(r"[0-9]\.[0-9]{1,2}(\.[0-9]{1,2})?", text)
+    return versions.series(Version(text)) if is_version else parsers.program(text)
 
 
 @dataclass(frozen=True)
@@ -14,12 +22,20 @@ class CaffeOptions(Options):
     nccl_funcs: str = build_option(
         "caffe", parsers.choice("caffe", "all"), "caffe (only the collectives it calls), all"
     )
-    python: Path | None = build_option(
-        None, parsers.program, "auto, or the interpreter for pycaffe"
+    python: Path | Version | None = build_option(
+        None,
+        _python,
+        "auto, a version to supply (2.7, 3.6 to 3.13), or an interpreter: for pycaffe",
     )
     unity: bool = build_option(True, parsers.flag, "1 (joined translation units), 0")
     caffe_src: Path | None = build_option(
         None, parsers.existing, "a Caffe folder or archive of your own", source_files=source.names
+    )
+    layers: tuple[Path, ...] = build_option(
+        (),
+        parsers.several(parsers.folder),
+        "folders of loose layer files to add to Caffe, with commas between",
+        source_files=loose_layers.names,
     )
     nccl_src: Path | None = build_option(
         None,

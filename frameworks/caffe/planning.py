@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from frameworks.caffe import config_import, library_rules
+from frameworks.caffe import config_import, fork_rules, library_rules
 from frameworks.caffe.choices import CaffePlan, CaffeSources, Features
 from frameworks.caffe.nccl import rules as nccl
 from frameworks.caffe.options import CaffeOptions
@@ -26,7 +27,7 @@ def conflicts(context: PlanContext) -> Iterator[Finding]:
 
 
 def choose(context: PlanContext, plan: Plan) -> Plan:
-    options = context.options.of(CaffeOptions)
+    options, tree = context.options.of(CaffeOptions), context.sources.of(CaffeSources).caffe
     plan = replace(plan.of(CaffePlan), features=_features(context))
     if options.python and not plan.features.pycaffe:
         message = "python= names pycaffe's interpreter, and pycaffe is off"
@@ -35,8 +36,9 @@ def choose(context: PlanContext, plan: Plan) -> Plan:
         message = "the target nccl provides NCCL, and nccl=0 turns it off"
         raise Stop(error("option-conflict", message, context.retry(nccl=1)))
     with_nccl, most_gcc = nccl.wanted(context), None
-    if cuda.wanted(context):
-        toolkit = cuda.choose(context)
+    fork_rules.check(context, plan.features)
+    if cuda.wanted(context) or tree.needs_cuda:
+        toolkit = replace(cuda.choose(context), extras=tree.cuda_parts)
         code = cuda.device_code(context, toolkit)
         plan = replace(plan, cuda=toolkit, code=code, archs=tuple(map(archs.dotted, code.sass)))
         plan = replace(plan, cudnn=cudnn.choose(context, toolkit.version, min(code.sass)))
@@ -46,6 +48,7 @@ def choose(context: PlanContext, plan: Plan) -> Plan:
             plan, most_gcc = replace(plan, nccl=chosen), row.max_gcc if row else None
     choice = library_rules.choose(context, plan.cuda, plan.features, most_gcc)
     plan = replace(plan, libraries=choice.libraries, compiler=choice.compiler, python=choice.python)
+    context.findings.extend(fork_rules.remarks(context, plan))
     context.findings.extend(config_import.changes(config_import.read(context.request), plan))
     # An installed Python has files all over its machine, so only a supplied one can travel.
     is_packed = context.request.wants("bundle") and context.request.wants("caffe")
@@ -53,7 +56,8 @@ def choose(context: PlanContext, plan: Plan) -> Plan:
         message = f"a bundle cannot hold pycaffe's Python, {plan.python.installed.path}"
         fix = context.retry(deps="conda", python="auto")
         context.remark(error("bundle-unsuitable", message, fix))
-    return replace(plan, downloads=(*plan.downloads, *downloads(plan, bool(options.caffe_src))))
+    has_all = bool(options.caffe_src) and tree.has_makefile
+    return replace(plan, downloads=(*plan.downloads, *downloads(plan, has_all)))
 
 
 def summary(plan: Plan) -> Summary | None:
@@ -91,6 +95,8 @@ def downloads(plan: CaffePlan, own_caffe: bool) -> Iterator[Download]:
 
 def _features(context: PlanContext) -> Features:
     options, features = context.options.of(CaffeOptions), context.sources.of(CaffeSources).features
+    always: dict[str, Any] = dict.fromkeys(context.sources.of(CaffeSources).caffe.always_on, True)
+    features = replace(features, **always)
     if options.pycaffe is not None:
         features = replace(features, pycaffe=options.pycaffe, python_layer=options.pycaffe)
     return features if options.opencv is None else replace(features, opencv=options.opencv)

@@ -38,10 +38,5 @@ def make_arguments(root: Path, sources: Collection[str]) -> list[str]:
     return ["-f", "Makefile", "-f", _MAKEFILE]
 
 
-def failed(output: str, sources: Iterable[str]) -> set[str]:
-    reports = "\n".join(re.findall(r"\*\*\* .*", output))
-    return {name for name in sources if f"/{_object(name)}]" in reports}
-
-
 def _object(source: str) -> str:
     return str(PurePosixPath(source).with_suffix(".o"))

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from frameworks.caffe import build, install, source, unity, verify
+from frameworks.caffe import build, for_cxx, install, source, unity, verify
 from frameworks.caffe.build import BuildSettings
 from frameworks.caffe.config import Config
 from frameworks.caffe.nccl import functions
@@ -24,8 +24,10 @@ class Built:
     versions: dict[str, str]
 
 
-def write_config(context: Context, config: Config) -> None:
+def write_config(context: Context, config: Config, own: source.Own) -> None:
     out = context.out
+    if own.layers:
+        source.load(context, own)  # It refuses layers that lack their part of caffe.proto.
     install_manifest.publish(out, "caffe-config", {"caffe/Makefile.config": config.text})
     context.step.relies_on.append(out / "caffe/Makefile.config")
     context.step.say(f"Wrote {out / 'caffe/Makefile.config'}")
@@ -42,7 +44,10 @@ def build_caffe(
     with build.opened_tree(context, config, settings) as tree:
         tree.make(["pycaffe", "tools"] if settings.features.pycaffe else ["tools"])
         verify.build(context, config, tree.root, settings.code, "cuDNN" in nvidia_parts)
+        if settings.source.path:
+            tree.make_examples()
         root = install.publish(tree, FOLDERS[settings.variant])
+        for_cxx.publish(tree, root)
     loading.check(context.step, root / "bin/caffe")
     used = [str(settings.code) if nvidia_parts else "CPU only"]
     used += [f"{name} {version}" for name, version in nvidia_parts.items()]
@@ -65,10 +70,12 @@ def build_caffe(
 
 
 def nccl_functions(context: Context, own: source.Own) -> str:
-    if not own.path:
+    if not (own.path or own.layers):
         return functions.OF_CAFFE
-    root = source.fetch(context, own)
     # A copy of NCCL's own header names every function.
-    names = [name for name in source.names(root) if re.search(_COMPILED, name)]
-    names = [name for name in names if Path(name).name != "nccl.h"]
-    return functions.needed_by(map(unity.without_comments, source.read(root, names).values()))
+    texts = [
+        text
+        for name, text in source.load(context, own).items()
+        if re.search(_COMPILED, name) and Path(name).name != "nccl.h"
+    ]
+    return functions.needed_by(map(unity.without_comments, texts))

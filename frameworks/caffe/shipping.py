@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from frameworks.caffe import config, install, verify
+from frameworks.caffe import config, python_folder, verify
 from frameworks.caffe.recipe import Built
-from gpuforge.base import versions
 from gpuforge.cache.context import Context
 from gpuforge.export.bundle.contents import LIBRARIES, BundleContents
 from gpuforge.export.bundle.licences import Package
@@ -31,15 +30,13 @@ class CaffeInBundle:
             contents.add_receipt(name)
             binaries = under(built.root, "bin/*", "lib/*.so", "python/caffe/*.so")
             contents.add_libraries_of(
-                path for path in binaries if not path.name.startswith("python")
+                path for path in binaries if not path.name.startswith(("python", "pip"))
             )
             for link in (*configured.runtime_dirs, config.BUNDLED):
                 contents.link(f"{name}/.deps/{link}", LIBRARIES)
             if python := configured.libraries.python:
-                site = f"{_PYTHON}/lib/python{versions.series(python.version)}/site-packages"
-                own = install.environment_files(python, None, [f"../../../../{site}"])
-                contents.entries |= {f"{name}/{path}": text for path, text in own.items()}
-                contents.link(f"{name}/bin/python3", f"{_PYTHON}/bin/python3")
+                own = python_folder.for_bundle(python, f"../{_PYTHON}")
+                contents.entries |= {f"{name}/{path}": entry for path, entry in own.items()}
         if python := configured.libraries.python:
             contents.add_environment(python.executable.parents[1], _PYTHON)
         if (cuda := configured.runtime_dirs.get("cuda")) and under(cuda, "libcudnn.so*"):

@@ -1,9 +1,12 @@
 """Which Caffe source is built, and which of its files."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuforge.base import files, trees
+from frameworks.caffe import loose_layers
+from gpuforge.base import files, records, trees
 from gpuforge.cache import sources
 from gpuforge.cache.context import Context
 
@@ -23,34 +26,17 @@ PINNED = sources.Pinned(
     ),
 )
 
+PROTO = "src/caffe/proto/caffe.proto"
+BENCHMARK_LAYER = "src/caffe/gpuforge/fixed_batch_layer.cpp"
 _CODE_FOLDERS = {"src", "include", "tools", "python"}
-_BUILD_OUTPUT = (
-    ".o",
-    ".d",
-    ".a",
-    ".so",
-    ".bin",
-    ".pyc",
-    ".pb.h",
-    ".pb.cc",
-    "_pb2.py",
-    ".caffemodel",
-)
-# Beside the code, a fork holds data sets and trained models, of which only the recipes are wanted.
-_SMALL_TEXT = {
-    ".cpp",
-    ".cc",
-    ".c",
-    ".cu",
-    ".cuh",
-    ".h",
-    ".hpp",
-    ".mk",
-    ".py",
-    ".sh",
-    ".prototxt",
-    ".m",
-}
+_BUILD_OUTPUT = (".o", ".d", ".a", ".so", ".bin", ".pyc", ".pb.h", ".pb.cc", "_pb2.py")
+_RUN_OUTPUT = (".caffemodel", ".solverstate", ".log", ".mdb", ".ldb", ".sst")
+_CXX = (".cpp", ".cc", ".cu", ".cuh", ".h", ".hpp")
+_RECIPES = (*_CXX, ".c", ".mk", ".py", ".sh", ".prototxt", ".m")
+# Beside its code and its small data, a fork holds data sets and trained models.
+_MOST_BYTES_OF_A_FILE = 4 << 20
+_MOST_BYTES_OF_DATA = 64 << 20
+_MOST_FILES_IN_A_FOLDER = 100
 
 Tree = dict[str, str]
 """File contents as Latin-1, which keeps every byte whatever the real encoding is."""
@@ -62,43 +48,111 @@ class Own:
 
     path: Path | None
     fingerprint: str | None
+    layers: tuple[Path, ...] = ()
 
 
-def names(root: Path) -> list[str]:
-    def enters(folder: Path) -> bool:
-        top = folder.parts[0]
+def own(path: Path | None, layers: tuple[Path, ...]) -> Own:
+    stamps = [trees.fingerprint(folder, loose_layers.names(folder)) for folder in layers]
+    if path:
+        stamps.append(
+            trees.fingerprint(path, names(path)) if path.is_dir() else str(files.stamp(path))
+        )
+    return Own(path, records.digest(stamps), layers)
+
+
+def roots(folder: Path) -> list[Path]:
+    """The Caffes at any depth, the shallowest first. One inside another is not listed."""
+    found: list[Path] = []
+    for inner, _ in trees.explore(folder):
+        if (inner / PROTO).is_file() and not any(map(inner.is_relative_to, found)):
+            if inner == folder:
+                return [folder]
+            found.append(inner)
+    return found
+
+
+def names(folder: Path) -> list[str]:
+    """The files of the Caffe in this folder that a build reads or installs."""
+    root = next(iter(roots(folder)), folder)
+
+    def enters(inner: Path) -> bool:
+        top = inner.parts[0]
         if top in _CODE_FOLDERS:
-            return folder.name != "__pycache__"
-        is_output = top in ("build", "distribute") or (root / folder / "CMakeCache.txt").exists()
-        is_data = len(folder.parts) > (2 if top in ("data", "jobs") else 5)
-        return not (is_output or is_data or (root / folder).is_symlink())
+            return inner.name != "__pycache__" and inner != Path("python/caffe/proto")
+        is_output = top in ("build", "distribute") or (root / inner / "CMakeCache.txt").exists()
+        is_data = len(inner.parts) > (2 if top in ("data", "jobs") else 5)
+        return not (is_output or is_data or (root / inner).is_symlink())
 
-    def takes(name: Path) -> bool:
-        if name.name.endswith(_BUILD_OUTPUT):
-            return False
-        if name.parts[0] in _CODE_FOLDERS or name.parent == Path("examples/images"):
-            return True
-        return name.suffix in _SMALL_TEXT or str(name) in ("Makefile", "LICENSE")
+    every = trees.select(
+        root, enters, lambda name: not name.name.endswith(_BUILD_OUTPUT + _RUN_OUTPUT)
+    )
+    chosen = [name for name in every if not is_data(name)]
+    chosen += _small(root, [name for name in every if is_data(name) and "/" in name])
+    prefix = "" if root == folder else f"{root.relative_to(folder)}/"
+    return [prefix + name for name in sorted(chosen)]
 
-    return trees.select(root, enters, takes)
+
+def is_data(name: str) -> bool:
+    is_code = name.partition("/")[0] in _CODE_FOLDERS or name in ("Makefile", "LICENSE")
+    return not (is_code or name.endswith(_RECIPES))
 
 
-def fingerprint(source: Path | None) -> str | None:
-    if source and source.is_dir():
-        return trees.fingerprint(source, names(source))
-    return files.stamp(source) if source else None
+def _small(root: Path, data: list[str]) -> list[str]:
+    crowds = Counter(name.rpartition("/")[0] for name in data)
+    kept, room = [], _MOST_BYTES_OF_DATA
+    for name in sorted(data, key=lambda name: name.count("/")):
+        if room <= 0 or crowds[name.rpartition("/")[0]] > _MOST_FILES_IN_A_FOLDER:
+            continue
+        if (size := (root / name).stat().st_size) <= _MOST_BYTES_OF_A_FILE:
+            kept.append(name)
+            room -= size
+    return kept
 
 
 def fetch(context: Context, own: Own) -> Path:
-    return (
-        sources.own(context.cache, own.path) if own.path else sources.pinned(context.cache, PINNED)
-    )
+    if own.path is None:
+        return sources.pinned(context.cache, PINNED)
+    return roots(sources.own(context.cache, own.path))[0]
 
 
 def load(context: Context, own: Own) -> Tree:
-    """The source as it is, with gpuforge's shim headers and input layer beside it."""
+    """The source as it is, with the loose layers, and gpuforge's shim headers and input layer."""
     root = fetch(context, own)
-    return read(root, names(root)) | read(NATIVE, list(files.walk(NATIVE)))
+    tree = read(root, names(root)) | read(NATIVE, list(files.walk(NATIVE)))
+    if not has_makefile(tree):
+        tree |= read(sources.pinned(context.cache, PINNED), ["Makefile"])
+    if not suits_benchmark(tree):
+        del tree[BENCHMARK_LAYER]
+    loose = {folder: read(folder, loose_layers.names(folder)) for folder in own.layers}
+    loose_layers.add(tree, loose, context.step.record)
+    return tree
+
+
+def has_makefile(tree: Tree) -> bool:
+    """A fork that builds with CMake alone has none, or one that CMake wrote."""
+    return "Makefile.config" in tree.get("Makefile", "")
+
+
+def suits_benchmark(tree: Tree) -> bool:
+    """Whether it has MobileNet's layers, and the kind of Layer that our input layer extends."""
+    two_types = r"template\s*<\s*typename \w+,[^>]*>\s*class Layer\b"
+    has_layers = all(f"message {name}Parameter" in tree[PROTO] for name in ("BatchNorm", "Scale"))
+    return has_layers and not re.search(two_types, tree.get("include/caffe/layer.hpp", ""))
+
+
+def edit(tree: Tree, name: str, pattern: str, replacement: str, count: int = 0) -> None:
+    """In C++, what follows an edit keeps its line numbers, so an error is where the user has it."""
+
+    def replace(found: re.Match[str]) -> str:
+        new = found.expand(replacement)
+        if not name.endswith(_CXX) or new.count("\n") == found[0].count("\n"):
+            return new
+        ahead = found.string[: found.end()]
+        *_, first_line, since = ["1", *re.split(r"(?m)^#line (\d+)\n", ahead)]
+        line = int(first_line) + since.count("\n")
+        return new.removesuffix("\n") + f"\n#line {line}\n"
+
+    tree[name] = re.sub(pattern, replace, tree[name], count=count, flags=re.M)
 
 
 def read(root: Path, chosen: list[str]) -> Tree:

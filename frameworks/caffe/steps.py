@@ -5,6 +5,7 @@ from frameworks.caffe import (
     gpu_check,
     libraries,
     own_solver,
+    project,
     recipe,
     shipping,
     source,
@@ -19,6 +20,8 @@ from frameworks.caffe.options import CaffeOptions
 from gpuforge.engine.graph import Graph, call
 from gpuforge.framework import Declared
 from gpuforge.plan.run import Run
+from gpuforge.project import survey
+from gpuforge.project.offer import Offer
 from gpuforge.toolchain import compilers
 
 _BUILDING = ("caffe-config", "caffe", "caffe-test", "bench")
@@ -30,7 +33,7 @@ def declare(graph: Graph, run: Run) -> Declared:
     assert plan.compiler and plan.libraries
     if options.solver:
         own_solver.read(options.solver)  # So that a wrong one is refused before the build.
-    own_source = source.Own(options.caffe_src, source.fingerprint(options.caffe_src))
+    own_source = source.own(options.caffe_src, options.layers)
     gpus = run.gpus_for(plan.code)
 
     parts = plan.compiler, plan.cuda, plan.cudnn
@@ -40,6 +43,8 @@ def declare(graph: Graph, run: Run) -> Declared:
     graph.fetches(["nccl", *_BUILDING], call(compilers.survey, *parts))
     graph.fetches(_BUILDING, providing, call(libraries.fetch_python, plan.libraries, plan.python))
     graph.fetches(_BUILDING, call(source.fetch, own_source))
+    if not tree.has_makefile:
+        graph.fetches(_BUILDING, call(source.fetch, source.own(None, ())))
 
     nccl = link_checker = None
     if plan.nccl:
@@ -62,7 +67,7 @@ def declare(graph: Graph, run: Run) -> Declared:
 
     rendering = call(config.provide, plan, toolchain, supplied, nccl)
     configured = graph.step("caffe-configure", "Rendering Makefile.config", rendering)
-    writing = call(recipe.write_config, configured)
+    writing = call(recipe.write_config, configured, own_source)
     graph.step("caffe-config", "Writing Makefile.config", writing, targets=["caffe-config"])
 
     team = gpu_check.Gpus(gpus, run.host.driver, tree.multi_gpu, link_checker, options.timeout)
@@ -87,4 +92,20 @@ def declare(graph: Graph, run: Run) -> Declared:
         )
 
     driver = CaffeDriver(builds, plan, team, options.tf32, tree.has_clip, options.solver)
-    return Declared(driver, shipping.CaffeInBundle(configured, [*builds.values()], link_checker))
+    packed = shipping.CaffeInBundle(configured, [*builds.values()], link_checker)
+    return Declared(driver, packed, _offer(graph, run, builds[options.variants[-1]], configured))
+
+
+def _offer(graph: Graph, run: Run, built: recipe.Built, configured: config.Config) -> Offer | None:
+    options = run.options.of(CaffeOptions)
+    if not (options.src and run.request.wants("project")):
+        return None
+    tools = None
+    if run.plan.of(CaffePlan).python:
+        finding = call(project.tools, built, configured)
+        tools = graph.step("project-tools", "Finding the project's Python and compilers", finding)
+    places = project.places(survey.read(options.src), options.caffe_src)
+    finding_files = call(project.built_files, built, configured, places)
+    return Offer(
+        tools, graph.step("project-caffe", "Preparing Caffe for the project", finding_files)
+    )

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from frameworks.caffe import verify
-from gpuforge.base import files, templating
+from gpuforge.base import templating
 from gpuforge.base.findings import Stop, error
 from gpuforge.cache.context import Context
 from gpuforge.host import devices
@@ -22,12 +22,8 @@ _TOLERANCE = 1e-3
 
 
 def check(context: Context, root: Path, gpus: Sequence[Gpu]) -> None:
-    from frameworks.caffe import wire
-
-    database, count = verify.folder(context, root) / "images", len(gpus)
-    files.remove(database)
-    database.mkdir(parents=True)
-    wire.write_database(database, _examples(count), _SIDE, room=16 << 20)
+    count = len(gpus)
+    verify.write_images(context, root, _examples(count), _SIDE)
 
     def last_loss(team: Sequence[Gpu]) -> float:
         batch = count * count // len(team)

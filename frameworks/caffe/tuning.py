@@ -143,7 +143,6 @@ def _definition(function: str) -> str:
 
 
 def _insert(tree: Tree, name: str, anchor: str, statement: str) -> None:
-    text = re.sub(anchor, lambda found: f"{found[0]} {statement}", tree[name], count=1)
-    if "gpuforge/hooks.hpp" not in text:
-        text = re.sub(r"(?m)^(?=namespace caffe)", '#include "gpuforge/hooks.hpp"\n', text, count=1)
-    tree[name] = text
+    source.edit(tree, name, anchor, rf"\g<0> {statement}", count=1)
+    if "gpuforge/hooks.hpp" not in tree[name]:
+        source.edit(tree, name, "^(?=namespace caffe)", '#include "gpuforge/hooks.hpp"\n', count=1)

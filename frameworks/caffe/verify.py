@@ -1,9 +1,10 @@
 """Proves that a Caffe tree holds what was planned, and that it trains."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from frameworks.caffe import training_log
+from frameworks.caffe import source, training_log
 from frameworks.caffe.config import Config
 from gpuforge.base import files, templating
 from gpuforge.base.findings import Stop, error
@@ -17,6 +18,7 @@ from gpuforge.nvidia.archs import DeviceCode
 _REPORT = "please report this, with plan.json and the step's log"
 _SECONDS = 300
 _STEPS = 6
+_SIDE = 8
 
 
 def build(
@@ -49,7 +51,16 @@ def runs(context: Context, root: Path, python: Path | None) -> None:
 
 
 def trains(context: Context, root: Path, gpus: Sequence[Gpu]) -> str:
-    output = train(context, root, templating.render("caffe/check.prototxt", steps=_STEPS), gpus)
+    """From a database if it can, since that takes the threads and prefetching of a real job."""
+    has_lmdb = "USE_LMDB := 1" in files.read_text(root / "Makefile.config")
+    if has_lmdb:
+        images = (random.Random(label).randbytes(_SIDE * _SIDE * 3) for label in range(3))
+        write_images(context, root, [*enumerate(images)] * 8, _SIDE)
+    has_layer = "V1LayerParameter" in files.read_text(root / source.PROTO)
+    solver = templating.render(
+        "caffe/check.prototxt", steps=_STEPS, has_lmdb=has_lmdb, has_layer=has_layer
+    )
+    output = train(context, root, solver, gpus)
     found = losses(output)
     if len(found) < _STEPS or not found[-1] < found[0]:
         message = f"Caffe's loss does not fall on a fixed batch on {devices.named(gpus)}"
@@ -66,6 +77,17 @@ def train(context: Context, root: Path, solver: str, gpus: Sequence[Gpu]) -> str
     return context.step.run(
         list(map(str, command)), env=env, cwd=folder(context, root), timeout=_SECONDS
     )
+
+
+def write_images(
+    context: Context, root: Path, examples: Iterable[tuple[int, bytes]], side: int
+) -> None:
+    from frameworks.caffe import wire
+
+    database = folder(context, root) / "images"
+    files.remove(database)
+    database.mkdir(parents=True)
+    wire.write_database(database, examples, side, room=16 << 20)
 
 
 def folder(context: Context, root: Path) -> Path:

@@ -202,6 +202,8 @@ def _whole(place: str, base: type, order: str) -> None:
 _same("tables.nccl", "caffe:nccl.rules", "releases")
 _same("tables.tensorflow", "tensorflow:releases", "every")
 _same("tables.tensorflow_release", "tensorflow:releases", "find")
+_same("host.source_trees.linked_libraries", "caffe:fork", "linked_libraries")
+_same("host.source_trees.CaffeTree", "caffe:choices", "CaffeTree")
 _same("tables.libraries", "host.libraries", "specs")
 _same("options.values.reducer", "tensorflow:options", "parse_reducer")
 _same("plan.health.of_tensorflow", "tensorflow:health", "of_python")

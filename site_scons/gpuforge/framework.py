@@ -15,14 +15,17 @@ from gpuforge.plan.choices import Plan, Sources, Summary
 from gpuforge.plan.context import PlanContext
 from gpuforge.plan.lock import Lock
 from gpuforge.plan.run import Run
+from gpuforge.project.offer import Offer
+from gpuforge.project.survey import Survey
 
 
 @dataclass(frozen=True)
 class Declared:
-    """What a framework's steps give to `bench` and to `bundle`."""
+    """What a framework's steps give to `bench`, `bundle` and `project`."""
 
     driver: BenchmarkDriver
     bundle_part: BundlePart
+    offer: Offer | None = None
 
 
 class Framework(ABC):
@@ -35,9 +38,12 @@ class Framework(ABC):
     """Its subclasses of Options, Sources and Plan, whose fields are added to those."""
     environment: Mapping[str, str] = {}
     """What `activate` sets, as paths below `out`. PATH is added to."""
+    for_compiling: Mapping[str, str] = {}
+    """What it also sets where those paths exist, which in a bundle they do not."""
     colours: tuple[str, str] = ("#59636e", "#9ba7b4")
     """In the report, on a light page and on a dark one."""
     builds_each_variant: bool = False
+    serves_projects: bool = False
     across_servers: Mapping[str, str] | None = None
     """If it can train across servers, the options that such a run needs."""
 
@@ -56,6 +62,10 @@ class Framework(ABC):
     @abstractmethod
     def declare(self, graph: Graph, run: Run) -> Declared:
         """Adds its steps to the graph. It downloads and runs nothing."""
+
+    def adopt(self, request: Request, survey: Survey) -> Request | None:
+        """With the options that the project in src= calls for, or None if it does not use this."""
+        return None
 
     def read_sources(self, request: Request, sources: Sources) -> Sources:
         """Adds what planning must know of the user's own files."""

@@ -138,6 +138,10 @@ LOGS = [
     ),
     ("disk-full", "fatal error: error writing to /tmp/cc1.s: No space left on device"),
     ("download-failed", "error: Failed to download `tensorflow==2.5.0`"),
+    (
+        "caffe-proto-missing",
+        "a.cpp:9:30: error: 'const class caffe::LayerParameter' has no member named 'mine_param'",
+    ),
 ]
 NOISE = """I port.cc:113] oneDNN custom operations are on. Results may differ through round-off errors.
 E cuda_fft.cc:607] Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT
@@ -234,3 +238,24 @@ def test_explain_gives_this_hosts_fix_and_succeeds(project, tmp_path):
     assert "scons caffe nccl=1   # here that uses NCCL " in output
     assert not project.out.exists()
     assert "no failure" in project.run("explain", "log=-")
+
+
+WARNINGS = """\
+./include/caffe/util/cudnn.hpp:21:10: warning: enumeration value 'CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH' not handled in switch [-Wswitch]
+   21 |   case CUDNN_STATUS_VERSION_MISMATCH:
+a.cu(3): warning #177-D: CUDNN_STATUS_VERSION_MISMATCH was declared but never referenced
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "src/caffe/layers/mine.cpp:14:3: error: 'tpo' was not declared in this scope",
+        'src/caffe/layers/mine.cu(14): error: identifier "tpo" is undefined',
+    ],
+)
+def test_a_warning_is_never_the_cause_and_the_first_error_is_shown(line):
+    later = "b.cpp:1:10: fatal error: hdf5.h: No such file or directory"
+    found = reader.cause(f"{WARNINGS}gpuforge/joined/../../{line}\n{later}{MAKE}", "It failed")
+    assert (found.id, found.evidence) == ("unknown", (line,))
+    assert [finding.id for finding in findings(f"{WARNINGS}{line}".encode())] == ["unknown"]

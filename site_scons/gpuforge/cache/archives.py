@@ -1,5 +1,6 @@
 """Unpacks tar and zip archives that may be hostile."""
 
+import gzip
 import lzma
 import os
 import shutil
@@ -8,6 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -18,6 +20,11 @@ from gpuforge.base.findings import Stop, error
 
 MOST_BYTES = 4 << 30
 MOST_FILES = 200_000
+_MOST_PEEKED = 256 << 20
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile),
+    *(EOFError, KeyError, zlib.error, lzma.LZMAError),
+)
 
 
 @dataclass(frozen=True)
@@ -32,19 +39,31 @@ class _Member:
 def unpack(archive: Path, folder: Path) -> Path:
     """Returns the archive's single top folder if it has one, else `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    try:
+    with _damage_as_finding(archive):
         _extract(archive, folder.resolve())
-    except (
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        EOFError,
-        KeyError,
-        zlib.error,
-        lzma.LZMAError,
-    ) as problem:
-        message = f"{archive} cannot be unpacked"
-        raise Stop(error("archive-damaged", message, "fetch it again", str(problem))) from problem
     return top_of(folder)
+
+
+def peek(archive: Path, endings: tuple[str, ...]) -> dict[str, bytes]:
+    """The first megabyte of each file whose name ends so, without unpacking any."""
+    found, total = {}, 0
+    with _damage_as_finding(archive):
+        for member in _members(archive):
+            name = str(PurePosixPath(member.name))
+            wanted = name.endswith(endings) and "__MACOSX" not in name and total < _MOST_PEEKED
+            if wanted and member.open and (stream := member.open()):
+                found[name] = stream.read(1 << 20)
+                total += len(found[name])
+    return found
+
+
+@contextmanager
+def _damage_as_finding(archive: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as problem:
+        message = f"{archive} is not a tar or zip archive that can be read"
+        raise Stop(error("archive-damaged", message, "fetch it again", str(problem))) from problem
 
 
 def top_of(folder: Path) -> Path:

@@ -29,6 +29,8 @@ from gpuforge.options.request import Request
 from gpuforge.plan import lock
 from gpuforge.plan.choices import summaries
 from gpuforge.plan.run import Run
+from gpuforge.project import steps as project
+from gpuforge.project import survey
 
 _reported: set[Finding] = set()
 _reporting = threading.Lock()
@@ -45,6 +47,7 @@ def declare(env: Any, run: Run) -> None:
     env.Replace(PERFORM=Action(_perform, strfunction=_announce))
     for target in schema.targets():
         env.Alias(target, [])
+    env.Alias("project", [*map(env.Alias, run.request.implied)])
     env.Default(*map(env.Alias, schema.main_job()))
 
     wants, drivers, parts = run.request.wants, [], []
@@ -53,6 +56,8 @@ def declare(env: Any, run: Run) -> None:
             recipe = own_files.recipe(ROOT / "frameworks" / framework.name)
             declared = framework.declare(replace(graph, recipe=recipe), run)
             drivers.append(declared.driver)
+            if declared.offer and run.options.src:
+                project.declare(graph, survey.read(run.options.src), declared.offer)
             if wants(framework.main_target):
                 parts.append(declared.bundle_part)
     activate.declare(graph)

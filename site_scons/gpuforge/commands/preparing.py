@@ -22,7 +22,7 @@ def claim(request: Request) -> None:
     options = request.options
     values = [getattr(options, n) for n, option in schema.options().items() if option.source_files]
     named = [path for value in values for path in (value if isinstance(value, tuple) else [value])]
-    for source in (path for path in named if path and path.is_dir()):
+    for source in (path for path in (*named, options.src) if path and path.is_dir()):
         for name, folder in (("out", options.out), ("cache", options.cache)):
             if folder and folder.resolve().is_relative_to(source.resolve()):
                 message = f"{name}={folder} is inside the source folder {source}"

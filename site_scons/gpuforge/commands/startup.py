@@ -14,7 +14,7 @@ from gpuforge.base import console, failures, process
 from gpuforge.base.findings import Stop, has_error
 from gpuforge.base.layout import BUNDLE
 from gpuforge.bench import benchmark
-from gpuforge.commands import explain, preparing, reports
+from gpuforge.commands import adopting, explain, preparing, reports
 from gpuforge.engine import cleaning, jobs
 from gpuforge.export.bundle import manifest, unpacked
 from gpuforge.export.bundle import steps as bundle
@@ -83,7 +83,7 @@ def start() -> Run:
         requests.echo_recalled(request)
         fleet.run(request, scons.GetOption("num_jobs"), dry_run=dry_run)
         sys.exit(0)
-    request = bundle.with_frameworks(request)
+    request = bundle.with_frameworks(adopting.with_project(request))
     if request.wants("bench"):
         benchmark.check_inputs(request.options)
     requests.echo_recalled(request)

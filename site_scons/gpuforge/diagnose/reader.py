@@ -33,6 +33,11 @@ _NOT_AN_ERROR = re.compile(
     rb"warning|note:|dlerror|deprecat|^\s*(\d+ )?\||^\$ |^[iw]\d{4}|: [iw] |"
     rb"-- .* - failed"
 )
+_COMPILER_ERROR = re.compile(
+    r"^\S+(?::\d+(?::\d+)?|\(\d+\)): (?:fatal |catastrophic )?error\b.*|"
+    r"^\S+\.(?:proto|pyx):\d+:\d+: (?!warning).*",
+    re.M,
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ def read(stream: IO[bytes]) -> list[Finding]:
 
 def cause(output: str, failure: str) -> Finding:
     """The root cause in the output of one of our own commands, which is known to have failed."""
+    # What follows a compiler's first error may be only its consequences.
+    output = next(iter(compiler_errors(output)), output)
     faults = [f for f in read(io.BytesIO(output.encode())) if f.severity == "error"]
     if not faults:
         return error(
@@ -75,6 +82,12 @@ def cause(output: str, failure: str) -> Finding:
     found = faults[0]
     message = failure if found.id == "unknown" else f"{failure}: {found.message}"
     return error(found.id, message, found.fix, found.evidence[0].partition(": ")[2])
+
+
+def compiler_errors(output: str) -> list[str]:
+    """The lines in which gcc, nvcc, protoc or Cython name an error's file and line."""
+    lines = re.findall(_COMPILER_ERROR, output)
+    return [re.sub(r"^(\S*/joined/\.\./\.\./|\./)", "", line) for line in lines]
 
 
 def compiler_was_killed(output: str) -> bool:

@@ -18,6 +18,10 @@ _SHOWN = 220
 # Also as they are left when the escape character itself has been lost in pasting.
 _COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\[[0-9;]*m\[K")
 _STAMPS = re.compile(rb"\n(?:\[? ?[\d/-]{0,10}[T ]?\d\d:\d\d:\d\d[\d.,:+Z]*\]?|#\d+ \d+\.\d+) ")
+# A compiler's warning, and the source that it quotes, can name anything and are never the cause.
+_ASIDES = re.compile(
+    rb"\n(?:[^\s:(]{1,300}(?::\d+:\d+|\(\d+\)): warning\b| {1,5}\d{1,6} \| )[^\n]*"
+)
 _IGNORED = b" \t\r\n\0'\"`"
 _LOWER = bytes(range(256)).lower()
 # What gcc, ld and make print under zh_CN, and the typographic marks that they use.
@@ -46,7 +50,7 @@ class Piece:
 
     @cached_property
     def english(self) -> bytes:
-        """The same lines, without time stamps and with Chinese messages as they are in English."""
+        """The same lines, without time stamps or warnings, and with Chinese put into English."""
         text = _STAMPS.sub(b"\n", self.raw.replace("\N{NO-BREAK SPACE}".encode(), b" "))
         for encoding in () if text.isascii() else ("utf-8", "gbk"):
             before, after = ("对".encode(encoding), "未定义的引用".encode(encoding))
@@ -55,6 +59,8 @@ class Piece:
                 text = re.sub(reference, rb"undefined reference to \1", text)
             for chinese, english in _CHINESE.items():
                 text = text.replace(chinese.encode(encoding), english.encode())
+        if b": warning" in text or b" | " in text:
+            text = _ASIDES.sub(b"\n", b"\n" + text)[1:]
         return text
 
     @cached_property

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuforge.base import files, records
@@ -38,6 +38,8 @@ Content = Path | str | Link | Script | Moved
 class Listing:
     stamps: dict[str, str]
     schema: int = 1
+    links: dict[Path, Path] = field(default_factory=dict)
+    """Those outside `out`, with their targets."""
 
 
 def publish(
@@ -67,7 +69,23 @@ def publish(
     records.save(_listing(out, group), Listing(stamps))
 
 
+def publish_links(out: Out, group: str, wanted: Mapping[Path, Path]) -> None:
+    """Makes these the group's links outside `out`. Their places must be free."""
+    before = links(out, group)
+    _unlink({path: target for path, target in before.items() if wanted.get(path) != target})
+    records.save(_listing(out, group), Listing({}, links=dict(wanted)))
+    for path, target in wanted.items():
+        if not path.is_symlink():
+            path.symlink_to(target)
+
+
+def links(out: Out, group: str) -> dict[Path, Path]:
+    path = _listing(out, group)
+    return records.load(path, Listing).links if path.is_file() else {}
+
+
 def withdraw(out: Out, group: str) -> None:
+    _unlink(links(out, group))
     _delete(out, _stamps(out, group))
     _listing(out, group).unlink(missing_ok=True)
 
@@ -104,10 +122,19 @@ def _put(path: Path, content: Content) -> None:
             shutil.copy2(content, draft)
 
 
+def _unlink(made: Mapping[Path, Path]) -> None:
+    """What the user has put in a link's place stays."""
+    for path, target in made.items():
+        if path.is_symlink() and path.readlink() == target:
+            path.unlink()
+
+
 def _delete(out: Out, names: Iterable[str]) -> None:
     folders: set[Path] = set()
     for name in names:
         (out / name).unlink(missing_ok=True)
+        if name.endswith(".py"):
+            (out / f"{name}c").unlink(missing_ok=True)  # Python 2 writes it beside the source.
         folders.update(Path(name).parents[:-1])
     for folder in sorted(folders, reverse=True):
         files.remove(out.root / folder / "__pycache__")

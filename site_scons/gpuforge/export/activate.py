@@ -15,7 +15,20 @@ def declare(graph: Graph) -> None:
 def write(context: Context) -> None:
     folders, variables = environment()
     folders = ["bin", *folders] if BUNDLE else folders
-    text = templating.render("activate", out=context.out.root, folders=folders, variables=variables)
+    optional = [
+        (name, path)
+        for one in ([] if BUNDLE else registry.frameworks())
+        for name, paths in one.for_compiling.items()
+        for path in reversed(paths.split(":"))
+    ]
+    text = templating.render(
+        "activate",
+        out=context.out.root,
+        folders=folders,
+        variables=variables,
+        optional=optional,
+        restored=list(dict.fromkeys(["PATH", *variables, *dict(optional)])),
+    )
     install_manifest.publish(context.out, "activate", {"activate": text})
     context.step.relies_on.append(context.out / "activate")
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gpuforge.framework import Framework
 
 _NOT_CHOICES = ("why", "findings", "downloads")
+# While empty they are no part of a key, so that build folders keep their names over an upgrade.
+_ADDED_SINCE_RELEASE = ("extras", "links")
 
 
 @dataclass
@@ -124,5 +126,7 @@ def _targets(request: Request) -> tuple[str, ...]:
 
 def _choices(value: object) -> object:
     if isinstance(value, dict):
-        return {name: _choices(inner) for name, inner in value.items() if name not in _NOT_CHOICES}
+        unused = [name for name in _ADDED_SINCE_RELEASE if not value.get(name)]
+        passed_over = (*_NOT_CHOICES, *unused)
+        return {name: _choices(inner) for name, inner in value.items() if name not in passed_over}
     return value

@@ -16,10 +16,19 @@ from gpuforge.base import process
 T = TypeVar("T")
 
 
+def _own_environment() -> dict[str, str]:
+    """Less what `activate` has put on the PATH: what gpuforge supplied is not the machine's."""
+    environ = dict(os.environ)
+    if out := environ.get("GPUFORGE_OUT"):
+        kept = (folder for folder in os.get_exec_path() if not folder.startswith(f"{out}/"))
+        environ["PATH"] = ":".join(kept)
+    return environ
+
+
 @dataclass(frozen=True)
 class Machine:
     root: Path = Path("/")
-    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    environ: Mapping[str, str] = field(default_factory=_own_environment)
     patience: float = 15
     """Seconds before a program counts as hung. nvidia-smi needs several on a cold 8-GPU server."""
 

@@ -31,6 +31,10 @@ class Request:
     given: Mapping[str, str] = field(default_factory=dict)
     recalled: Mapping[str, str] = field(default_factory=dict)
     program: str = "scons"
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    """Why the project in src= has set an option, by the option's name."""
+    implied: tuple[str, ...] = ()
+    """Targets that `project` stands for."""
 
     @property
     def out(self) -> Out:
@@ -43,7 +47,9 @@ class Request:
         return self.options.cache or platformdirs.user_cache_path("gpuforge")
 
     def wants(self, *targets: str) -> bool:
-        return any(target in (self.targets or schema.main_job()) for target in targets)
+        return any(
+            target in (self.targets + self.implied or schema.main_job()) for target in targets
+        )
 
     def command(self, *targets: str, **changes: object) -> str:
         """This command with some options changed, ready to paste. None drops an option."""
@@ -60,6 +66,12 @@ class Request:
         unset = schema.defaults()
         changes = {n: v for n, v in values.items() if getattr(self.options, n) == getattr(unset, n)}
         return replace(self, options=replace(self.options, **changes))
+
+    def because(self, reason: str, **values: Any) -> "Request":
+        """As with_defaults, and keeps the reason for those that it sets."""
+        changed = self.with_defaults(**values)
+        names = (n for n in values if getattr(changed.options, n) != getattr(self.options, n))
+        return replace(changed, reasons={**self.reasons, **dict.fromkeys(names, reason)})
 
     def follow_up(self, target: str, **options: object) -> str:
         """A later command in the same build folder, which remembers the rest."""

@@ -29,6 +29,7 @@ _FIRST_TARGETS = {
     "plan": "say what would be used, downloaded and built, and why; writes plan.json",
 }
 _LAST_TARGETS = {
+    "project": "build what the published project in src= needs, and link it into that folder",
     "bench": "train MobileNet in each framework and compare",
     "report": "redraw the last results, or merge those that results= names",
     "explain": "name the cause and the fix of the failure in log=FILE",
@@ -102,6 +103,9 @@ class Options(registry.Extensible):
         None, parsers.file, "another server's host.json, to build for it", fleet="refuses"
     )
     lock: Path | None = build_option(None, parsers.file, "a lock.json whose versions to reproduce")
+    src: Path | None = build_option(
+        None, parsers.folder, "the top folder of a published project", fleet="refuses"
+    )
     gpus: tuple[int, ...] = run_option(
         (), parsers.gpu_list, "all, or a list as nvidia-smi numbers them", fleet="refuses"
     )
@@ -168,7 +172,7 @@ class Options(registry.Extensible):
     def interpreters(self) -> list[Path]:
         """The Pythons that options name."""
         named = (getattr(self, name) for name in options() if name.endswith("python"))
-        return [path for path in named if path]
+        return [path for path in named if isinstance(path, Path)]
 
 
 def defaults(**changes: Any) -> Options:

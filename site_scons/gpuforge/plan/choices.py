@@ -37,6 +37,8 @@ class Cuda(Part):
     installed: Toolkit | None = None
     add: tuple[str, ...] = ()
     """Parts to supply beside an installed toolkit, or with a supplied nvcc."""
+    extras: tuple[str, ...] = ()
+    """Keys of data/cuda_extras.toml: parts that few sources use, supplied if it lacks them."""
 
 
 @dataclass(frozen=True)

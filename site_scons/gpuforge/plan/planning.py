@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuforge.base import registry
-from gpuforge.base.findings import Finding, Stop, error, has_error
+from gpuforge.base.findings import Finding, Stop, error, has_error, note
 from gpuforge.host.model import Host
 from gpuforge.nvidia import archs
 from gpuforge.options.request import Request
@@ -24,7 +24,7 @@ def read_sources(request: Request) -> Sources:
 def make(host: Host, request: Request, sources: Sources | None = None) -> Plan:
     context = PlanContext(host, request, sources or registry.whole(Sources)())
     plan = choices.blank()
-    context.findings.extend(before_choosing(context))
+    context.findings.extend([*_from_project(request), *before_choosing(context)])
     if not has_error(context.findings):
         try:
             cuda.wanted(context)  # A contradiction here is no one framework's.
@@ -44,6 +44,18 @@ def before_choosing(context: PlanContext) -> list[Finding]:
     """What is wrong with the host and the options, whichever parts are used."""
     conflicts = (found for one in registry.frameworks() for found in one.conflicts(context))
     return [*_host_findings(context), *_unknown_gpus(context), *conflicts, *_parity(context)]
+
+
+def _from_project(request: Request) -> Iterator[Finding]:
+    def shown(value: object) -> str:
+        return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+    lines = [
+        f"{n}={shown(getattr(request.options, n))}: {why}" for n, why in request.reasons.items()
+    ]
+    if lines and request.wants("project", "plan"):
+        message = "these follow from the project; an option on the command line overrules each"
+        yield note("project-read", message, "", *lines)
 
 
 def _host_findings(context: PlanContext) -> list[Finding]:
@@ -83,7 +95,10 @@ def _every_framework(context: PlanContext, plan: Plan) -> Plan:
         except Stop as stop:
             own.findings.extend(stop.findings)
         others = {name for one in frameworks if one is not framework for name in one.targets}
-        is_needed = not request.targets or set(request.targets) - others - {"bundle"}
+        is_needed = not request.targets or {*request.targets, *request.implied} - others - {
+            "bundle",
+            "project",
+        }
         if is_needed or framework.is_named(request, plan):
             context.findings.extend(own.findings)
     return plan

@@ -37,6 +37,23 @@ class Piece:
 
 
 def toolkit(cache: Cache, cuda: Cuda) -> list[Piece]:
+    pieces = _main_parts(cache, cuda)
+    for name in cuda.extras:
+        row = records.table("cuda_extras")[name]
+        if any(first(piece.include_dirs, row["header"]) for piece in pieces):
+            continue
+        if row.get("any_version"):
+            pieces.append(_piece(conda.environment(cache, f"cuda-{name}", name, [row["conda"]])))
+        elif cuda.version.major >= 12:  # conda-forge has no earlier ones.
+            specs = [row["conda"], f"cuda-version {cuda.version}.*"]
+            what = f"{name} of CUDA {cuda.version}"
+            pieces.append(
+                _piece(conda.environment(cache, f"cuda{cuda.version}-{name}", what, specs))
+            )
+    return pieces
+
+
+def _main_parts(cache: Cache, cuda: Cuda) -> list[Piece]:
     if kit := cuda.installed:
         pieces = [Piece(kit.include_dirs, kit.library_dirs, kit.nvcc)]
         if cuda.add and cuda.version.major >= 12:

@@ -1,8 +1,11 @@
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from frameworks.caffe import config
+from frameworks.caffe.choices import Features
 from frameworks.caffe.libraries import Libraries
 from frameworks.caffe.nccl import recipe
 from gpuforge.toolchain.compilers import Toolchain
@@ -60,3 +63,14 @@ def test_no_path_becomes_make_code(tmp_path):
     (folders,) = as_make_reads_it(tmp_path, text, "INCLUDE_DIRS")
     assert (Path(folders.split()[-1]) / "glog.h").is_file()
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_configs_libraries_are_linked_unless_they_name_another_machines(tmp_path):
+    for name in ("opencv_imgcodecs", "matio"):
+        touch(tmp_path / f"lib{name}.so")
+    features = Features(links=("matio", "hdf5_serial", "boost_python-py35", "mine"))
+    text = config.render(
+        replace(CUDA_8, features=features), GCC_4, Libraries((), (tmp_path,)), None
+    ).text
+    (flags,) = as_make_reads_it(tmp_path, text, "LDFLAGS")
+    assert re.findall(r"\B-l(\S+)", flags) == ["matio", "mine", "dl", "opencv_imgcodecs"]

@@ -131,3 +131,13 @@ PIECES = [
 def test_the_last_assignment_wins_after_any_balanced_text(text):
     closed = text + "\n\n" + "endif\n" * text.count("ifeq")
     assert makefile_text.read(closed + "A := 1").settings["A"].value == "1"
+
+
+def test_a_forks_own_switches_flags_and_libraries_are_kept(read):
+    extra = (
+        "NO_NVML := 1\nTEST_FP16 := 0\nTEST_GPUID := 1\nOPENCV_VERSION := 3\nCPPFLAGS += -DMINE=2\n"
+    )
+    extra += "LIBRARIES += matio $(shell touch ran) a;b\nLDFLAGS += -L/opt -lz\n"
+    features = read(CLEAN + extra).features
+    assert dict(features.switches) == {"NO_NVML": True, "TEST_FP16": False, "USE_INDEX_64": True}
+    assert (features.defines, features.links) == (("-D_FORCE_INLINES", "-DMINE=2"), ("matio", "z"))

@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from frameworks.caffe import fixes
+from frameworks.caffe import fixes, source
 from frameworks.caffe.config import Config
 from frameworks.caffe.libraries import Libraries, PythonKit
 from frameworks.caffe.nccl.recipe import Provided
 from gpuforge.toolchain.compilers import Toolchain
+from tests.support.command import execute
 from tests.support.machines import touch
 
 OLD = {
@@ -30,20 +31,20 @@ NEW = {
 }
 FOR_NEW_HEADERS = [
     ("a.cpp", "s->SetTotalBytesLimit(kMost, 1 << 20);", "s->SetTotalBytesLimit(kMost);"),
-    ("a.cpp", "int f = CV_LOAD_IMAGE_COLOR;", '#include "gpuforge/opencv.hpp"\nint f = CV_LOAD_IMAGE_COLOR;'),
+    ("a.cpp", "int f = CV_LOAD_IMAGE_COLOR;", '#include "gpuforge/opencv.hpp"\n#line 1\nint f = CV_LOAD_IMAGE_COLOR;'),
     ("a.cpp", "fs::extension(name(1))", "fs::path(name(1)).extension().string()"),
     ("a.cu", "cudaThreadSynchronize();", "cudaDeviceSynchronize();"),
     ("a.cu", "x += __shfl_down(x, 1);", "x += __shfl_down_sync(__activemask(), x, 1);"),
     (
         "a.cpp",
         "cudaDeviceProp p; return p.clockRate;",
-        '#include "gpuforge/cuda.hpp"\ncudaDeviceProp p; return gpuforge::CurrentDevice(cudaDevAttrClockRate);',
+        '#include "gpuforge/cuda.hpp"\n#line 1\ncudaDeviceProp p; return gpuforge::CurrentDevice(cudaDevAttrClockRate);',
     ),
     (
         "a.cu",
         "__device__ double atomicAdd(double* a, double b) {\n  return 0;\n}",
         "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 600\n"
-        "__device__ double atomicAdd(double* a, double b) {\n  return 0;\n}\n#endif",
+        "__device__ double atomicAdd(double* a, double b) {\n  return 0;\n}\n#endif\n#line 3\n",
     ),
     ("a.hpp", "#include <cudnn.h>", '#include "gpuforge/cudnn.hpp"'),
     ("a.cpp", "engine = Mine_Engine_CUDNN;", "engine = gpuforge::HasGpu() ? Mine_Engine_CUDNN : Mine_Engine_CAFFE;"),
@@ -53,16 +54,18 @@ FOR_NEW_HEADERS = [
 
 @pytest.fixture
 def fixed(tmp_path):
-    def apply(headers, name, text, nccl=False, **others):
+    def apply(headers, name, text, nccl=False, python="3.13", is_fork=False, **others):
         for path, content in headers.items():
             touch(tmp_path / path, content)
-        python = PythonKit(Path("python"), Version("3.13"), (), tmp_path, (), ())
+        python = PythonKit(Path("python"), Version(python), (), tmp_path, (), ())
         libraries = Libraries((tmp_path / "include",), (tmp_path / "lib",), python=python)
         toolchain = Toolchain(Path("g++"), Version("11"), "", cuda_dir=tmp_path / "cuda")
         provided = Provided(tmp_path, "libnccl.so.2") if nccl else None
         tree = {"Makefile": "", **others, name: text}
-        reasons = fixes.apply(tree, Config("", toolchain, libraries, provided, {}))
-        assert any(name in names for names in reasons.values()) == (tree[name] != text)
+        config, logged = Config("", toolchain, libraries, provided, {}), []
+        reasons = fixes.apply(tree, config, is_fork=is_fork, log=logged.append)
+        apply.listed = any(name in names for names in reasons.values())
+        assert (apply.listed or any(name in line for line in logged)) == (tree[name] != text)
         return tree[name]
 
     return apply
@@ -99,3 +102,65 @@ def test_the_makefile_gets_a_block_for_nccl_only_if_it_has_none(fixed):
 
 def test_our_own_shims_are_left_alone(fixed):
     assert fixed(NEW, "include/gpuforge/cudnn.hpp", "#include <cudnn.h>") == "#include <cudnn.h>"
+
+
+def test_python_2_code_is_not_called_fixed_and_under_python_2_is_left_alone(fixed):
+    code = "for i in xrange(3): print i / 2"
+    assert fixed(NEW, "python/caffe/a.py", code, python="2.7") == code
+    assert fixed(NEW, "python/caffe/a.py", code) != code
+    assert not fixed.listed
+
+
+def compiled(folder, text, *flags, ok=True):
+    touch(folder / "a.cpp", text)
+    command = ["g++", "-std=c++14", *flags, folder / "a.cpp", "-o", folder / "a"]
+    return execute(command, ok)
+
+
+def test_a_header_that_came_unasked_is_added_and_an_error_keeps_its_line(fixed, tmp_path):
+    text = "#include <cstddef>\nint main() {\n  float x[] = {FLT_MAX};\n  return std::accumulate(x, x, 0);\n}\n"
+    compiled(tmp_path, text, ok=False)
+    compiled(tmp_path, fixed(NEW, "a.cpp", text, is_fork=True))
+    broken = fixed(NEW, "a.cpp", text + "typo;\n", is_fork=True)
+    assert "a.cpp:6:1: error" in compiled(tmp_path, broken, ok=False)
+
+
+def test_unqualified_maths_on_a_float_is_in_double_again(fixed, tmp_path):
+    flag = fixed(NEW, "Makefile", "", is_fork=True).split()[-1].replace("-I", f"-I{source.NATIVE}/")
+    text = (
+        "#include <math.h>\n#include <algorithm>\n#include <cstdio>\nint main() {\n"
+        '  printf("%zu %zu %d %g", sizeof sqrt(2.f), sizeof std::sqrt(2.f), isnan(1.f), abs(-.5f));\n}'
+    )
+    for flags, printed in (([flag], "8 4 0 0.5"), ([flag, "-DGPUFORGE_TODAYS_MATHS"], "4 4 0 0.5")):
+        compiled(tmp_path, text, *flags)
+        assert execute([tmp_path / "a"]) == printed
+
+
+def test_make_sees_headers_behind_isystem_and_the_forks_own_come_first(fixed, tmp_path):
+    makefile = (
+        "INCLUDE_DIRS := /installed ./own\n"
+        "COMMON_FLAGS += $(foreach includedir,$(INCLUDE_DIRS),-isystem $(includedir))\n"
+        "a.o: a.cpp ; g++ -MMD $(COMMON_FLAGS) -c a.cpp\n"
+    )
+    touch(tmp_path / "Makefile", fixed(NEW, "Makefile", makefile))
+    touch(tmp_path / "a.cpp", "#include <a.hpp>\n")
+    touch(tmp_path / "own/a.hpp")
+    assert "-isystem ./own -isystem /installed" in execute(["make"], cwd=tmp_path)
+    assert "own/a.hpp" in (tmp_path / "a.d").read_text()
+
+
+def test_nvml_is_opened_when_it_is_called_and_need_not_be_there(fixed, tmp_path):
+    header = (
+        "enum nvmlReturn_t { NVML_ERROR_LIBRARY_NOT_FOUND = 12 };\n#define nvmlInit nvmlInit_v2\n"
+        'extern "C" nvmlReturn_t nvmlInit();\n'
+    )
+    touch(tmp_path / "include/nvml.h", header)
+    text = '#include <nvml.h>\n#include <cstdio>\nint main() { printf("%d", nvmlInit()); }'
+    includes = f"-I{tmp_path}/include", f"-I{source.NATIVE}/include"
+    compiled(tmp_path, fixed(NEW, "a.cpp", text), *includes, "-Wl,--no-as-needed", "-ldl")
+    touch(tmp_path / "driver.c", "int nvmlInit_v2() { return 77; }")
+    execute(["gcc", "-shared", "driver.c", "-o", "libnvidia-ml.so.1"], cwd=tmp_path)
+    assert execute([tmp_path / "a"], env={"LD_LIBRARY_PATH": str(tmp_path)}) == "77"
+    touch(tmp_path / "libnvidia-ml.so.1", "not a library")
+    assert execute([tmp_path / "a"], env={"LD_LIBRARY_PATH": str(tmp_path)}) == "12"
+    assert fixed(NEW, "Makefile", "LIBRARIES += nvidia-ml m") == "LIBRARIES += m"

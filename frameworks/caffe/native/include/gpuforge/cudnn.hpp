@@ -1,4 +1,4 @@
-// cudnn.h, with the calls of cuDNN 4 to 7 that Caffe and its forks make, on top of any later one.
+// cudnn.h, with the calls of cuDNN 2 to 7 that Caffe and its forks make, on top of any later one.
 #ifndef GPUFORGE_CUDNN_HPP_
 #define GPUFORGE_CUDNN_HPP_
 
@@ -19,6 +19,17 @@ inline cudnnStatus_t cudnnSetPooling2dDescriptor(cudnnPoolingDescriptor_t poolin
                                                  int pad_w, int stride_h, int stride_w) {
   return cudnnSetPooling2dDescriptor(pooling, mode, CUDNN_PROPAGATE_NAN, h, w, pad_h, pad_w,
                                      stride_h, stride_w);
+}
+
+inline cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filter,
+                                                cudnnDataType_t type, int rank, const int* sizes) {
+  return cudnnSetFilterNdDescriptor(filter, type, CUDNN_TENSOR_NCHW, rank, sizes);
+}
+
+inline cudnnStatus_t cudnnSetPoolingNdDescriptor(cudnnPoolingDescriptor_t pooling,
+                                                 cudnnPoolingMode_t mode, int rank, const int* sizes,
+                                                 const int* pads, const int* strides) {
+  return cudnnSetPoolingNdDescriptor(pooling, mode, CUDNN_PROPAGATE_NAN, rank, sizes, pads, strides);
 }
 
 namespace gpuforge {
@@ -123,4 +134,7 @@ GPUFORGE_RESTORE(cudnnGetConvolutionBackwardFilterAlgorithm, BwdFilter, BWD_FILT
 #undef GPUFORGE_RESTORE
 
 #endif
+
+#include "gpuforge/cudnn2.hpp"
+
 #endif

@@ -1,0 +1,89 @@
+"""Fixes to pycaffe, and to training on several GPUs."""
+
+import re
+from collections.abc import Iterator
+
+from frameworks.caffe.config import Config
+from frameworks.caffe.fixes.fix import CXX, Fix
+from frameworks.caffe.source import Tree
+
+_PYTHON = ("python/*.py", "tools/*.py")
+_TRAIN_SCRIPT = ("python/train.py",)
+
+
+def for_python(config: Config) -> Iterator[Fix]:
+    if config.libraries.python is None or config.libraries.python.version.major == 2:
+        return
+    numpy = "NumPy and scikit-image dropped old spellings"
+    yield Fix(numpy, _PYTHON, r"\bas_grey=", "as_gray=")
+    yield Fix(numpy, _PYTHON, r"\.tostring\(\)", ".tobytes()")
+    yield Fix(
+        numpy,
+        _PYTHON,
+        r"\bnp\.fromstring\(([\w.]+), (dtype=[\w.]+)\)",
+        r"np.frombuffer(\1, \2).copy()",
+    )
+    yield Fix(numpy, _PYTHON, r"\bnp\.(float|int|bool|object)\b", r"\1")
+    yield Fix(numpy, _PYTHON, r"\bnp\.Inf\b", "np.inf")
+    python3 = "pycaffe was written for Python 2"
+    # These let a module be imported. They cannot give it Python 2's meaning, which planning says.
+    spellings = {
+        r"(?<![.\w])(?<!import )xrange\(": "range(",
+        r"(?<!six)\.iter(items|values|keys)\(\)": r".\1()",
+        r"\b([\w.]+\.(?:keys|values)\(\))\[": r"list(\1)[",
+        r"^([ \t]*)print (?![(=>])([^#\r\n]*[^#\s,(\\%])(\r?)$": r"\1print(\2)\3",
+    }
+    for old, new in spellings.items():
+        yield Fix("Python 3 refuses a spelling", _PYTHON, old, new, precaution=True)
+    yield Fix(python3, _PYTHON, r"(len\(predictions\)|\bnum) / (10|batch_size)\b", r"\1 // \2")
+    yield Fix(
+        python3,
+        _PYTHON,
+        r"^([ \t]*crop = )(np\.tile\(center(?s:.*?)\]\))(?!\s*crop = crop\.astype)",
+        r"\1(\2).astype(int)",
+    )
+    yield Fix(python3, CXX, r"\bimport_array\(\);", "import_array1();", "BOOST_PYTHON_MODULE")
+
+
+def for_several_gpus(tree: Tree, config: Config) -> Iterator[Fix]:
+    if config.nccl is None:
+        return
+    if re.search(r"reduce is not supported.*shared", tree.get("src/caffe/parallel.cpp", "")):
+        shared = "net_->params().size() != net_->learnable_params().size()"
+        yield Fix(
+            "a net with shared weights cannot be reduced layer by layer",
+            ("src/caffe/solver.cpp",),
+            r"^[ \t]*InitTrainNet\(\);",
+            rf"\g<0> if ({shared}) param_.set_layer_wise_reduce(false);",
+        )
+    if config.libraries.python is None:
+        return
+    yield Fix(
+        "pycaffe cuts NCCL's id at its first zero byte",
+        ("python/*.cpp",),
+        r"PyBytes_FromString\((\w*uid)\.c_str\(\)\)",
+        r"PyBytes_FromStringAndSize(\1.data(), \1.size())",
+    )
+    reason = "train.py does not train, log, save and fail as `caffe train` does"
+    yield Fix(reason, _TRAIN_SCRIPT, r"\bcaffe\.SGDSolver\(", "caffe.get_solver(")
+    if "InitLogLevelPipe" in tree.get("python/caffe/_caffe.cpp", ""):
+        yield Fix(reason, _TRAIN_SCRIPT, r"\binit_log\(\)", "init_log(0, True)")
+    # Only solve() makes the last snapshot, and only the first rank may call it.
+    yield Fix(
+        reason,
+        _TRAIN_SCRIPT,
+        r"\b(\w+)\.step\((\1\.param\.max_iter)\)",
+        r"\1.solve() if caffe.solver_rank() == 0 else \1.step(\2 - \1.iter)",
+    )
+    # When one rank dies, the others wait in a collective for ever. As daemons they end with this.
+    yield Fix(
+        reason,
+        _TRAIN_SCRIPT,
+        r"^( +)for (\w+) in (\w+):\s+\2\.join\(\)",
+        r"\1while any(\2.exitcode != 0 for \2 in \3):\n"
+        r"\1    for \2 in \3:\n"
+        r"\1        \2.join(0.1)\n"
+        r"\1        if \2.exitcode:\n"
+        r"\1            raise SystemExit('a rank ended with status %d' % \2.exitcode)",
+        r"\.daemon = True",
+    )

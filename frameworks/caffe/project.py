@@ -1,0 +1,128 @@
+"""Caffe for a published project: which one it brings, and where its scripts look for the build."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from frameworks.caffe import loose_layers, source
+from frameworks.caffe.config import Config
+from frameworks.caffe.library_rules import CONDA_PYTHON
+from frameworks.caffe.options import CaffeOptions
+from frameworks.caffe.recipe import Built
+from gpuforge.base import files, versions
+from gpuforge.base.findings import Stop, error, warning
+from gpuforge.base.paths import plain
+from gpuforge.base.process import Command
+from gpuforge.cache.context import Context
+from gpuforge.engine import install_manifest
+from gpuforge.engine.install_manifest import Moved
+from gpuforge.options.request import Request
+from gpuforge.project import age
+from gpuforge.project.offer import Files, Tools
+from gpuforge.project.survey import Survey
+
+_PYCAFFE = "python/caffe/_caffe.so"
+_MOST_NETS = 200
+# Every fork has these from BVLC, so they say nothing of its own age.
+_STOCK_SCRIPTS = re.compile(
+    r"(.*/)?(scripts/(cpp_lint|copy_notebook|download_model_binary|split_caffe_proto)\.py"
+    r"|python/(classify|detect|draw_net)\.py"
+    r"|(tools/extra|python/caffe/test|examples/(web_demo|finetune_flickr_style|pycaffe))/.*)"
+)
+
+
+@dataclass(frozen=True)
+class Places:
+    root: Path
+    caffe: str | None
+    """Where the project has the Caffe that is built, if it has it."""
+    nets: tuple[str, ...]
+
+
+def adopt(request: Request, survey: Survey) -> Request | None:
+    options, roots = request.options.of(CaffeOptions), source.roots(survey.root)
+    if roots:
+        # Among several, planning asks the user to name one.
+        request = request.because(
+            "the project has it", caffe_src=survey.root if roots[1:] else roots[0]
+        )
+    elif not options.caffe_src and (
+        empty := [n for n in survey.empty_submodules if "caffe" in n.lower()]
+    ):
+        fix = f"git -C {shlex.quote(str(survey.root))} submodule update --init --recursive"
+        raise Stop(error("not-a-source-tree", f"the project's {empty[0]} is empty", fix))
+    elif loose_layers.are_in(survey.root):
+        request = request.because("the project has layers, and no Caffe", layers=(survey.root,))
+    elif not ("caffe" in survey.every_import or _nets(survey) or options.caffe_src):
+        return None
+    if options.pycaffe is False:
+        return request
+    version, why = age.python_for(survey, lambda name: not _STOCK_SCRIPTS.fullmatch(name)) or (
+        CONDA_PYTHON,
+        "nothing in the project needs an older one",
+    )
+    return request.because(why, python=version)
+
+
+def places(survey: Survey, caffe_src: Path | None) -> Places:
+    built = source.roots(caffe_src)[0].resolve() if caffe_src and caffe_src.is_dir() else None
+    own = next((root for root in source.roots(survey.root) if root.resolve() == built), None)
+    if own:
+        return Places(survey.root, str(own.relative_to(survey.root)), ())
+    return Places(survey.root, None, _nets(survey))
+
+
+def tools(_: Context, built: Built, config: Config) -> Tools:
+    root, python = built.root, config.libraries.python
+    assert python
+    held = ("numpy", "protobuf", "caffe", "pycaffe")
+    compilers = plain((root / "toolchain").readlink())
+    return Tools(root / "bin/python", str(versions.series(python.version)), compilers, held)
+
+
+def built_files(context: Context, built: Built, config: Config, project: Places) -> Files:
+    root, has_python = built.root, config.libraries.python is not None
+    if project.caffe is None:
+        _check_layer_types(context, root, project)
+        return Files({}, ((".", "caffe"),) if has_python else ())
+    links = {"build": root / "build"}
+    if has_python:
+        links |= {
+            _PYCAFFE: _forwarder(context, root, config),
+            "python/caffe/proto": root / "python/caffe/proto",
+        }
+    modules = ((str(Path(project.caffe, "python")), "caffe"),) if has_python else ()
+    return Files({str(Path(project.caffe, name)): path for name, path in links.items()}, modules)
+
+
+def _forwarder(context: Context, root: Path, config: Config) -> Path:
+    """An empty library that loads pycaffe's by its full path.
+
+    Loaded through a link, the real one would look for libcaffe beside that link, in the project.
+    """
+    draft, name = context.out.state / "_caffe.so", "project/forwarder/_caffe.so"
+    flags = ("-shared", "-nostdlib", "-Wl,--no-as-needed")
+    command: Command = [plain(config.toolchain.compiler), *flags, root / _PYCAFFE, "-o", draft]
+    context.step.run(command, env=config.toolchain.environment())
+    (context.out / name).parent.mkdir(parents=True, exist_ok=True)
+    install_manifest.publish(context.out, "project-caffe", {name: Moved(draft)})
+    context.step.relies_on.append(context.out / name)
+    return context.out / name
+
+
+def _nets(survey: Survey) -> tuple[str, ...]:
+    return tuple(name for name in survey.names if name.endswith(".prototxt"))[:_MOST_NETS]
+
+
+def _check_layer_types(context: Context, root: Path, project: Places) -> None:
+    code = "".join(map(files.read_text, (root / "src").rglob("*.cpp")))
+    known = set(re.findall(r"REGISTER_LAYER_\w+\(\s*(\w+)", code))
+    for name in project.nets:
+        net = re.sub(r"#.*", "", files.read_text(project.root / name))
+        types = re.findall(r"""\blayer\s*:?\s*\{[^{}]*?\btype\s*:\s*["'](\w+)""", net)
+        if unknown := sorted(set(types) - known):
+            message = f"the project brings no Caffe, and {name} needs layers that this one lacks"
+            fix = context.command(caffe_src="FOLDER") + "   # the fork that its README names"
+            context.step.report(warning("caffe-fork-mismatch", message, fix, ", ".join(unknown)))
+            return

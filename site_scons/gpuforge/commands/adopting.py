@@ -1,0 +1,32 @@
+"""src=: lets the framework that a project uses set the options that the user has left alone."""
+
+import shlex
+from dataclasses import replace
+
+from gpuforge.base import registry
+from gpuforge.base.findings import Stop, error
+from gpuforge.options.request import Request
+from gpuforge.project import linking, survey
+
+
+def with_project(request: Request) -> Request:
+    """For every target, or a later build in this `out` would undo the project's."""
+    root, is_wanted = request.options.src, "project" in request.targets
+    if root is None:
+        if is_wanted:
+            message = "project needs src=, the project's top folder"
+            raise Stop(error("bad-value", message, request.command(src="FOLDER")))
+        return request
+    found = survey.read(root)
+    if is_wanted:
+        linking.check_writable(request, root)
+    if found.cuda_setups:
+        request = request.because(f"{found.cuda_setups[0]} compiles CUDA", cuda="1")
+    for framework in registry.frameworks():
+        if adopted := framework.adopt(request, found):
+            return replace(adopted, implied=(framework.main_target,) if is_wanted else ())
+    titles = " or ".join(one.title for one in registry.frameworks() if one.serves_projects)
+    fix = "name the project's top folder; for custom ops, see ops= in the manual"
+    if found.empty_submodules:
+        fix = f"git -C {shlex.quote(str(root))} submodule update --init --recursive"
+    raise Stop(error("project-unknown", f"src={root} has nothing that uses {titles}", fix))

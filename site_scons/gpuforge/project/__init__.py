@@ -1,0 +1,1 @@
+"""A published project: what it needs, and the packages, extensions and links that it gets."""

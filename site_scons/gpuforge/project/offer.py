@@ -1,0 +1,47 @@
+"""What a framework that has been built gives to a project."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gpuforge.base import process
+
+
+@dataclass(frozen=True)
+class Tools:
+    python: Path
+    """That of an environment under `out`, into which pip may install."""
+    version: str
+    compilers: Path
+    """A folder from toolchain/wrappers.py."""
+    held: tuple[str, ...] = ()
+    """Packages that it was compiled against, and whose versions must stay."""
+
+    def environment(self, **extra: str) -> dict[str, str]:
+        folder = self.compilers / "bin"
+        settings = {
+            "CC": f"{folder}/gcc",
+            "CXX": f"{folder}/g++",
+            "LDSHARED": f"{folder}/gcc -shared",
+        }
+        if (folder / "nvcc").exists():
+            homes = ("CUDAHOME", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
+            settings |= dict.fromkeys(homes, str(self.compilers)) | {"GPUFORGE_PLANNED_ARCH": "1"}
+        settings |= {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+        return process.clean_environment(self.python.parent, folder, **settings, **extra)
+
+
+@dataclass(frozen=True)
+class Files:
+    """Built files, by their places in the project."""
+
+    links: dict[str, Path] = field(default_factory=dict)
+    modules: tuple[tuple[str, str], ...] = ()
+    """Each module that loads them, after the folder that it is imported from."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    """In a step's inputs, its fields are earlier steps' results."""
+
+    tools: Tools | None
+    files: Files

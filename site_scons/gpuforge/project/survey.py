@@ -1,0 +1,81 @@
+"""Reads the folder that src= names. Nothing in it is run."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from gpuforge.base import files, python_age, trees
+from gpuforge.base.python_age import Age
+
+_MOST_SCRIPTS = 5000
+_MOST_BYTES_OF_A_SCRIPT = 1 << 20
+_BUILDS_EXTENSIONS = re.compile(r"^[^#\n]*\b(ext_modules|cythonize)\b", re.M)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Names are relative to the root."""
+
+    root: Path
+    names: tuple[str, ...]
+    scripts: dict[str, Age]
+    setups: tuple[str, ...]
+    """Each setup.py that builds extensions."""
+    requirements: tuple[str, ...]
+    """The lines of its requirements files."""
+    empty_submodules: tuple[str, ...]
+
+    @property
+    def imports(self) -> set[str]:
+        """Those that are not the project's own modules."""
+        parts = (part for name in self.scripts for part in Path(name).parts)
+        own = {part.partition(".")[0] for part in parts}
+        return self.every_import - own
+
+    @property
+    def every_import(self) -> set[str]:
+        return {name for age in self.scripts.values() for name in age.imports}
+
+    @property
+    def cuda_setups(self) -> list[str]:
+        return [n for n in self.setups if re.search(r"\.cu\b", files.read_text(self.root / n))]
+
+
+@cache
+def read(root: Path) -> Survey:
+    names = [
+        str((folder / name).relative_to(root))
+        for folder, found in trees.explore(root)
+        for name in found
+    ]
+    texts = {
+        name: files.read_text(root / name)
+        for name in [name for name in names if name.endswith((".py", ".pyx"))][:_MOST_SCRIPTS]
+        if (root / name).stat().st_size <= _MOST_BYTES_OF_A_SCRIPT
+    }
+    submodules = re.findall(r"^\s*path\s*=\s*(.*\S)", files.read_text(root / ".gitmodules"), re.M)
+    return Survey(
+        root=root,
+        names=tuple(names),
+        scripts={name: python_age.read(text) for name, text in texts.items()},
+        setups=tuple(
+            name
+            for name, text in texts.items()
+            if Path(name).name == "setup.py" and _BUILDS_EXTENSIONS.search(text)
+        ),
+        requirements=tuple(_requirements(root, names)),
+        empty_submodules=tuple(name for name in submodules if not any((root / name).glob("*"))),
+    )
+
+
+def _requirements(root: Path, names: list[str]) -> Iterator[str]:
+    """Only the top's: those further down belong to what the project has copied in."""
+    for name in names:
+        if re.fullmatch(r"requirements?\.txt", name, re.I):
+            text = files.read_text(root / name).replace("\\\n", " ")
+            lines = (
+                re.sub(r"(^|\s)#.*|\s--hash\S+", "", line).strip() for line in text.split("\n")
+            )
+            yield from filter(None, lines)

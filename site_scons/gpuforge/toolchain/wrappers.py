@@ -1,0 +1,55 @@
+"""The matched compilers under their usual names, for builds that are not gpuforge's own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpuforge.base import files, records, templating
+from gpuforge.base.paths import plain
+from gpuforge.cache.store import Cache
+from gpuforge.host.machine import under
+from gpuforge.nvidia import tables
+from gpuforge.nvidia.archs import DeviceCode
+from gpuforge.toolchain.compilers import Toolchain
+
+
+def provide(
+    cache: Cache,
+    toolchain: Toolchain,
+    code: DeviceCode,
+    include_dirs: Sequence[Path],
+    library_dirs: Sequence[Path],
+) -> Path:
+    """A folder with gcc, g++ and nvcc in its bin. With CUDA, it also serves as CUDA_HOME.
+
+    What they build finds these headers and libraries unasked, as if they were the system's.
+    """
+    cxx, cuda = plain(toolchain.compiler), toolchain.cuda_dir
+    cc = cxx.with_name("gcc".join(cxx.name.rsplit("g++", 1)))
+    includes = [plain(path) for path in include_dirs if path != Path("/usr/include")]
+    folders = {"includes": includes, "libraries": [plain(path) for path in library_dirs]}
+    commands = {"g++": [cxx], "gcc": [cc] if cc.exists() else [cxx, "-x", "c"]}
+    commands |= {"c++": commands["g++"], "cc": commands["gcc"]}
+    scripts = {
+        f"bin/{name}": templating.render("toolchain/gcc", command=command, **folders)
+        for name, command in commands.items()
+    }
+    links = {}
+    if cuda and toolchain.cuda_version:
+        row = tables.cuda_release(toolchain.cuda_version)
+        scripts["bin/nvcc"] = templating.render(
+            "toolchain/nvcc",
+            nvcc=plain(cuda) / "bin/nvcc",
+            known=sorted({*code.sass, *(row.archs if row else ())}),
+            code=code,
+            toolchain=toolchain,
+        )
+        parts = under(cuda, "include", "lib64", "nvvm", "bin/*")
+        links = {str(path.relative_to(cuda)): path for path in parts if "nvcc" not in path.name}
+
+    def fill(folder: Path) -> None:
+        for name, text in scripts.items():
+            files.write(folder / name, text, executable=True)
+        for name, target in links.items():
+            files.link(folder / name, target)
+
+    return cache.entry("views", records.digest(scripts, links), fill)

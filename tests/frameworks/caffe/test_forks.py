@@ -1,0 +1,136 @@
+"""What planning sees in a fork, and which of its files are taken."""
+
+import shutil
+
+import pytest
+
+from frameworks.caffe import source
+from gpuforge.base.findings import Stop
+from gpuforge.plan import planning
+from tests.support import trees
+from tests.support.hosts import ids, refusal, request, server
+from tests.support.machines import touch
+
+LAYER = "src/caffe/layers/mine.cpp"
+
+
+def planned(path, *targets, **options):
+    asked = request(*targets, caffe_src=path, **options)
+    return planning.make(server(), asked, planning.read_sources(asked))
+
+
+def finding(plan, id):
+    return next(one for one in plan.findings if one.id == id)
+
+
+@pytest.mark.parametrize("packing", ["", "zip", "gztar"])
+def test_a_caffe_is_found_at_any_depth(tmp_path, packing):
+    top = tmp_path / "paper"
+    trees.caffe(top / "tools/deep/caffe", {"Makefile": trees.MAKEFILE + "LIBRARIES += turbojpeg\n"})
+    path = shutil.make_archive(top, packing, tmp_path, "paper") if packing else str(top)
+    assert "turbojpeg" in planned(path).libraries.names
+    assert "tools/deep/caffe/Makefile" in source.names(top)
+
+
+def test_among_several_the_user_chooses(tmp_path):
+    roots = [trees.caffe(tmp_path / name) for name in ("a", "b")]
+    with pytest.raises(Stop) as stop:
+        planned(tmp_path)
+    assert stop.value.findings[0].fix.split("\n") == [
+        f"scons plan caffe_src={root}" for root in roots
+    ]
+
+
+def test_loose_layers_are_pointed_to_their_option(tmp_path):
+    touch(tmp_path / "mine.cpp", "REGISTER_LAYER_CLASS(Mine);")
+    with pytest.raises(Stop, match=f"caffe_src= layers={tmp_path}"):
+        planned(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("header", "needs_cuda"),
+    [
+        ("#ifndef MINE_\n#define MINE_\n#include <cublas_v2.h>\n#endif", True),
+        (
+            "#ifndef MINE_\n#define MINE_\n#ifndef CPU_ONLY\n#include <cuda.h>\n#endif\n#endif",
+            False,
+        ),
+        ("#ifdef CPU_ONLY\n#else\n#include <cuda.h>\n#endif", False),
+        ("// #include <cuda.h>", False),
+    ],
+)
+def test_a_fork_that_needs_cuda_gets_it_or_is_refused(tmp_path, header, needs_cuda):
+    unused = {"include/caffe/only_for_kernels.hpp": "#include <cuda.h>"}
+    used = {LAYER: '#include "caffe/mine.hpp"', "include/caffe/mine.hpp": header}
+    trees.caffe(tmp_path, unused | used)
+    assert (planned(tmp_path).cuda is not None) == needs_cuda
+    assert ids(planned(tmp_path, cuda="0"), "error") == (["cuda-only-fork"] if needs_cuda else [])
+
+
+def test_what_it_links_and_includes_is_supplied_or_named(tmp_path):
+    makefile = (
+        trees.MAKEFILE
+        + "LIBRARIES += nvidia-ml matio odd\nifeq ($(USE_MPI), 1)\nLIBRARIES += mpi\nendif"
+    )
+    plan = planned(trees.caffe(tmp_path, {"Makefile": makefile, LAYER: "#include <nvml.h>"}))
+    assert ("matio" in plan.libraries.names, plan.cuda) == (True, None)
+    assert planned(tmp_path, cuda="1").cuda.extras == ("nvml",)
+    assert "links odd, which" in finding(plan, "library-unknown").message
+
+
+def test_what_is_left_out_is_said_until_a_config_turns_it_on(tmp_path):
+    makefile = trees.MAKEFILE + "ifeq ($(USE_MPI), 1)\nCOMMON_FLAGS += -DUSE_MPI\nendif"
+    code = "#ifdef USE_MPI\n#endif\n#ifdef USE_CUDNN\n#endif"
+    root = trees.caffe(tmp_path / "fork", {"Makefile": makefile, LAYER: code, "matlab/a.m": ""})
+    matlab = "the MATLAB interface"
+    found = finding(planned(root), "features-left-out").evidence
+    assert found == (matlab, f"the code under USE_MPI, as in {LAYER}")
+    config = touch(tmp_path / "config", "BLAS := open\nUSE_MPI := 1")
+    assert finding(planned(root, caffe_config=config), "features-left-out").evidence == (matlab,)
+
+
+def test_a_cmake_only_fork_gets_the_pinned_makefile_and_the_libraries_that_it_includes(tmp_path):
+    plan = planned(
+        trees.caffe(tmp_path, {"Makefile": "# CMake wrote it", LAYER: "#include <matio.h>"})
+    )
+    assert "matio" in plan.libraries.names
+    assert "Caffe's source" in [download.what for download in plan.downloads]
+
+
+def test_a_makefile_with_no_switch_for_opencv_keeps_it(tmp_path):
+    trees.caffe(
+        tmp_path, {"Makefile": "include Makefile.config\nLIBRARIES += lmdb \\\n opencv_core"}
+    )
+    assert refusal(planned(tmp_path, opencv="0")).fix.endswith("opencv=1")
+
+
+def test_a_fork_with_another_kind_of_layer_builds_and_is_not_benchmarked(tmp_path):
+    layer = "template<typename Ftype, typename Btype>\nclass Layer : public LayerBase {"
+    trees.caffe(tmp_path, {"include/caffe/layer.hpp": layer})
+    assert ids(planned(tmp_path, "caffe"), "error") == []
+    assert refusal(planned(tmp_path, "bench")).id == "benchmark-unsuitable"
+
+
+def test_a_pycaffe_in_python_2_is_offered_python_2(tmp_path):
+    trees.caffe(tmp_path, {"python/caffe/nets.py": "for i in xrange(2): pass"})
+    assert finding(planned(tmp_path), "pycaffe-is-python2").fix.endswith("python=2.7")
+    plan = planned(tmp_path, python="2.7")
+    assert (str(plan.python.version), plan.libraries.origin, ids(plan, "warning")) == (
+        "2.7",
+        "conda",
+        [],
+    )
+    assert refusal(planned(tmp_path, python="3.5")).fix.endswith("python=3.6")
+
+
+def test_small_data_is_taken_and_data_sets_models_and_output_are_not(tmp_path):
+    taken = [
+        "data/voc/labels.txt",
+        "examples/a.ipynb",
+        "examples/x/detect.cpp",
+        "examples/images/a.jpg",
+    ]
+    left = ["examples/db/data.mdb", "models/a.caffemodel", "jobs/a.log", "Makefile.config"]
+    left += ["python/caffe/proto/__init__.py", *(f"examples/set/{n}.jpg" for n in range(101))]
+    trees.caffe(tmp_path, dict.fromkeys(taken + left, "") | {"data/big.txt": "x" * (5 << 20)})
+    assert source.names(tmp_path) == sorted([*trees.CAFFE, *taken])
