@@ -170,7 +170,7 @@ class BuildTree:
     def _make(self, goals: Sequence[str], joining: Joining, lists: Sequence[SourceList]) -> Reply:
         overrides, precompiled = [], self._precompiled_singles(joining)
         for one in lists:
-            listed, joined = unity.units(joining.groups[one.variable], one.label)
+            listed, joined = unity.units(self.tree, joining.groups[one.variable], one.label)
             for name, text in joined.items():
                 files.write(self.root / name, text)
             if one is _CXX and precompiled:
@@ -180,9 +180,14 @@ class BuildTree:
             if files.write(self.root / f".{one.variable}", overrides[-1]) and one in LIBRARY:
                 for library in self.products.glob("lib/*.so*"):
                     library.unlink()
+        # As a source it would be compiled last, and alone: its rule waits for the library.
+        overrides.append(f"PYcaffe_SRC={self.products.name}/python/caffe/_caffe.o")
         # The Makefile does not say that CUDA sources include the generated protobuf header.
         if not (generated := self._run_make(["proto"])).ok:
             return generated
+        for folder in (self.products, self.products / "cuda"):
+            # Some Makefiles make these only for the source folders that they know.
+            (folder / unity.FOLDER).mkdir(parents=True, exist_ok=True)
         makefiles = precompiled_header.make_arguments(self.root, precompiled)
         return self._run_make([*makefiles, *goals, *overrides])
 
@@ -272,7 +277,7 @@ def _forget_untracked(build_tree: BuildTree) -> None:
         stale = [
             *build_tree.products.glob("tools/**/*.o"),
             *build_tree.products.glob("examples/**/*.o"),
-            *build_tree.root.glob("python/caffe/_caffe.so"),
+            *build_tree.products.glob("python/**/*.o"),
         ]
         for path in stale:
             path.unlink()

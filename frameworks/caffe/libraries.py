@@ -20,7 +20,7 @@ _BOOST_PYTHON = "libboost-python 1.86.*"
 # The pinned Boost.Python starts at this Python. Older ones get libraries of their own time.
 _FIRST_NEW_PYTHON = Version("3.9")
 _OLD_LIBRARIES = {
-    "boost": ["boost-cpp 1.72.*"],
+    "boost": ["boost-cpp 1.72.*", "libxcrypt"],  # Their Python.h includes crypt.h.
     "protobuf": ["libprotobuf 3.11.*"],  # A later protoc writes modules that they cannot import.
     "hdf5": ["hdf5 1.10.* nompi*"],
     "opencv": ["libopencv 4.5.*"],

@@ -53,9 +53,7 @@ def build_caffe(
     used += [f"{name} {version}" for name, version in nvidia_parts.items()]
     if python := config.libraries.python:
         used.append(f"Python {versions.series(python.version)}")
-    context.step.say(
-        f"Built {root / 'bin/caffe'} ({', '.join(used)}); it loads and trains on the CPU"
-    )
+    context.step.say(f"Built {root / 'bin/caffe'} ({', '.join(used)}); it {verify.verdict(root)}")
     activate = shlex.quote(str(context.out / "activate"))
     if server:
         context.step.say(f"It has not run on {server}; a bundle's install checks it there")

@@ -51,7 +51,7 @@ class CaffeInBundle:
 
 def check(context: Context, built: Built, has_python: bool) -> None:
     verify.runs(context, built.root, built.root / "bin/python" if has_python else None)
-    context.step.say(f"{built.root / 'bin/caffe'} loads and trains on the CPU")
+    context.step.say(f"{built.root / 'bin/caffe'} {verify.verdict(built.root)}")
 
 
 def _add_cudnns_parts(contents: BundleContents, folder: Path) -> None:

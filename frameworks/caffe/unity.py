@@ -1,8 +1,9 @@
 """Joins source files into a few translation units, so that their headers are parsed once.
 
-Joining must not change what a file means. A file stays apart if it could affect the next one
-(a macro, a using-directive), and never follows a file that defines, for its own use, a name that it
-mentions. What this misses fails to compile, and is then set apart too.
+Joining must not change what a file means. Its macros are undone after it. It stays apart if it
+could still affect the next one (a macro ahead of a header, a using-directive), and never follows a
+file that defines, for its own use, a name that it mentions. What this misses fails to compile, and
+is then set apart too.
 """
 
 import re
@@ -14,7 +15,10 @@ from pathlib import PurePosixPath
 FOLDER = "gpuforge/joined"
 _NOISE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'', re.S)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\r?\n)*.*", re.M)
-_LEAKS = re.compile(r"#\s*(define|undef|pragma\s+(?!unroll|omp|once))")
+_MACRO = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.M)
+_LASTING_PRAGMA = re.compile(
+    r"#\s*pragma\s+(?!unroll|omp|once|\w+ diagnostic|warning|ide |nv_diag|\s)"
+)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _DEFINED = (
     re.compile(r"\b(?:struct|class|union|enum)\s+(?:class\s+)?(\w+)\s*(?::[^:].*)?$", re.S),
@@ -37,7 +41,10 @@ def without_comments(text: str) -> str:
 def outline(text: str, declared: Collection[str]) -> Outline:
     """`declared` holds every word of the tree's headers."""
     code = without_comments(text)
-    leaks = any(_LEAKS.search(directive) for directive in _DIRECTIVE.findall(code))
+    includes = [found.start() for found in re.finditer(r"#\s*include", code)]
+    leaks = bool(_LASTING_PRAGMA.search(code) or _MACRO.search(code[: max(includes, default=0)]))
+    # One that may be a header's cannot be put back, if that header is first read for this file.
+    leaks |= any(_is_borrowed(macro, code) for macro in set(_MACRO.findall(code)))
     code = _DIRECTIVE.sub("", code)
     private = set()
     for statement, anonymous in _file_scope(code):
@@ -48,6 +55,11 @@ def outline(text: str, declared: Collection[str]) -> Outline:
         if name and (local or name not in declared):
             private.add(name)
     return Outline(frozenset(private), frozenset(_WORD.findall(code)), leaks)
+
+
+def _is_borrowed(macro: str, code: str) -> bool:
+    first = re.search(rf"#[ \t]*(\w+)[^\n]*\b{macro}\b", code)
+    return first is None or first[1] != "define"
 
 
 def _file_scope(code: str) -> list[tuple[str, bool]]:
@@ -102,7 +114,9 @@ def group(
     return [members for members in groups if members] + alone
 
 
-def units(groups: Sequence[Sequence[str]], label: str) -> tuple[list[str], dict[str, str]]:
+def units(
+    tree: Mapping[str, str], groups: Sequence[Sequence[str]], label: str
+) -> tuple[list[str], dict[str, str]]:
     """What to hand to make, and the contents of the joined files among that."""
     listed, joined = [], {}
     for index, members in enumerate(groups):
@@ -110,8 +124,17 @@ def units(groups: Sequence[Sequence[str]], label: str) -> tuple[list[str], dict[
             listed.append(members[0])
         elif members:
             listed.append(f"{FOLDER}/{label}{index}{PurePosixPath(members[0]).suffix}")
-            joined[listed[-1]] = "".join(f'#include "../../{member}"\n' for member in members)
+            joined[listed[-1]] = "".join(_included(member, tree[member]) for member in members)
     return listed, joined
+
+
+def _included(name: str, text: str) -> str:
+    macros = sorted(set(_MACRO.findall(without_comments(text))))
+    before, after = (
+        "".join(f'#pragma {verb}_macro("{macro}")\n' for macro in macros)
+        for verb in ("push", "pop")
+    )
+    return f'{before}#include "../../{name}"\n{after}'
 
 
 def failed_members(output: str, groups: Sequence[Sequence[str]], label: str) -> set[str]:

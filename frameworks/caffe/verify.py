@@ -44,10 +44,23 @@ def build(
 
 def runs(context: Context, root: Path, python: Path | None) -> None:
     loading.check(context.step, root / "build/tools/caffe")
-    trains(context, root, ())
+    script = "import sys; sys.path.insert(0, sys.argv[1]); import caffe"
+    if starts_without_gpu(root):
+        trains(context, root, ())
+        script += "; caffe.set_mode_cpu()"
     if python:
-        script = "import sys; sys.path.insert(0, sys.argv[1]); import caffe; caffe.set_mode_cpu()"
         context.step.run([python, "-B", "-c", script, root / "python"], env={})
+
+
+def starts_without_gpu(root: Path) -> bool:
+    """A fork that has dropped CPU_ONLY from its core opens a GPU as it starts, in either mode."""
+    return "CPU_ONLY" in files.read_text(root / "src/caffe/common.cpp")
+
+
+def verdict(root: Path) -> str:
+    if starts_without_gpu(root):
+        return "loads and trains on the CPU"
+    return "loads. This fork needs a GPU even in its CPU mode, so that is all that was checked here"
 
 
 def trains(context: Context, root: Path, gpus: Sequence[Gpu]) -> str:

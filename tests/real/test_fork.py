@@ -1,19 +1,22 @@
-"""A paper's fork, built from the user's own folder."""
+"""A paper's project, with its fork, built from the user's own folder."""
 
+import json
 import re
+import shlex
 import signal
 
 import pytest
 
 from gpuforge.base import files
-from tests.support import forks, packages
+from tests.support import forks, packages, projects
 from tests.support.command import Project
 from tests.support.machines import touch
 from tests.support.processes import is_compiling_in, stop, wait_until
 
 
 def contents(folder):
-    return {name: (folder / name).lstat().st_ctime_ns for name in files.walk(folder)}
+    names = (name for name in files.walk(folder) if not (folder / name).is_symlink())
+    return {name: (folder / name).lstat().st_ctime_ns for name in names}
 
 
 def outputs(project, *layers):
@@ -21,18 +24,19 @@ def outputs(project, *layers):
     net += "".join(f'layer {{ name: "{n}" type: "{n}" bottom: "x" top: "{n}" }}' for n in layers)
     touch(project.folder / "net", net)
     script = (
-        f"import caffe; o = caffe.Net('net', 1).forward(); print(*(int(o[n][0]) for n in {layers}))"
+        f"import caffe; o = caffe.Net('net', 1).forward(); print [int(o[n][0]) for n in {layers}]"
     )
-    return list(map(int, project.shell(f'python -c "{script}"').splitlines()[-1].split()))
+    return json.loads(project.shell(f'python -c "{script}"').splitlines()[-1])
 
 
 @pytest.fixture(scope="module")
 def ssd(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fork")
     project = Project(folder / "work 目录", {"CUDA_VISIBLE_DEVICES": ""})
-    project.source = forks.like_ssd(folder / "my caffe-ssd 分支 $x #1")
-    before = contents(project.source)
-    option = f"caffe_src={project.source}"
+    project.top = projects.in_python2(folder / "my paper 分支 $x #1")
+    project.source = forks.like_ssd(project.top / "external/caffe")
+    before = contents(project.top)
+    option = f"src={project.top}"
     # So every test here is of a build that was stopped, in each way, and went on.
     earlier = set(packages.CACHE.glob("work/caffe-*"))
 
@@ -43,8 +47,8 @@ def ssd(tmp_path_factory):
     for how in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         stop(project, how, compiling, option)
         wait_until(lambda: not compiling(), 10)
-    project.output = project.run("caffe", option)
-    assert contents(project.source) == before
+    project.output = project.run("project", option)
+    assert contents(project.top) == before
     return project
 
 
@@ -59,6 +63,48 @@ def test_each_fix_is_listed_and_a_layer_that_it_changed_is_left_alone(ssd):
     assert re.search(r"Fixed: OpenCV 4 .*libraries_layer.cpp", ssd.output)
     assert "Fixed: the Makefile fixes its own C++ standard" in ssd.output
     assert "Tuned: Convolution, BatchNorm, ReLU\n" in ssd.output
+
+
+def test_old_and_new_maths_each_keep_their_meaning(ssd):
+    assert outputs(ssd, "OldMaths", "NewMaths") == [16, 8]
+
+
+def test_its_examples_are_built_and_a_broken_one_is_named(ssd):
+    assert ssd.shell('"$CAFFE_ROOT/build/examples/mine/detect.bin" || echo $?') == "24\n"
+    assert re.search(r"example-failed.*\n.*examples/mine/broken.cpp:1:", ssd.output)
+    assert (ssd.out / "caffe/examples/mine/labels.txt").is_file()
+
+
+def test_the_projects_own_script_trains_with_its_extension_and_packages(ssd):
+    assert "python=2.7: Python 2 is in" in ssd.output
+    assert re.search(r"no name is guessed\n  found: .*\bnobody_knows_this\b", ssd.output)
+    go_there = f"cd {shlex.quote(str(ssd.top))}"
+    assert "half of 7 is 3; loss fell: True" in ssd.shell(f"{go_there}; python tools/train.py")
+    log = ssd.shell(f"{go_there}; PYTHONPATH=lib caffe train --solver=solver.prototxt")
+    assert "Optimization Done" in log
+    assert "easydict" in ssd.shell("pip list --local")
+    assert not list(packages.CACHE.glob("environments/*/lib/python2.7/site-packages/easydict*"))
+
+
+def test_a_file_in_the_way_stays(ssd):
+    assert re.search(r"file-in-the-way(?s:.*)caffe/build'", ssd.output)
+    assert str((ssd.source / "build").readlink()) == ".build_release"
+
+
+def test_cxx_builds_against_it_by_pkg_config_and_by_cmake(ssd):
+    tools = packages.conda("cmake 3.*", "pkg-config") / "bin"
+    touch(ssd.folder / "app/a.cpp", (ssd.source / "examples/mine/detect.cpp").read_text())
+    lists = "cmake_minimum_required(VERSION 3.8)\nproject(a CXX)\nfind_package(Caffe REQUIRED)\n"
+    lists += (
+        "find_package(Protobuf REQUIRED)\nadd_executable(a a.cpp)\ntarget_link_libraries(a caffe)\n"
+    )
+    touch(ssd.folder / "app/CMakeLists.txt", lists)
+    output = ssd.shell(f"""cd app
+        eval "\\"\\$CXX\\" a.cpp -o by_hand $({tools}/pkg-config --cflags --libs caffe)"
+        {tools}/cmake -B made . && make -C made
+        for program in ./by_hand made/a; do env -i $program || echo status $?; done
+        gpuforge_deactivate; echo "${{CXX-unset}} ${{CMAKE_PREFIX_PATH-unset}} $PATH" """)
+    assert output.endswith("status 24\nstatus 24\nunset unset /usr/bin:/bin\n")
 
 
 def test_nccl_is_refused_with_the_reason(ssd):
@@ -79,10 +125,21 @@ def test_an_edit_is_picked_up_and_a_broken_one_leaves_the_last_good_build(ssd):
 
     forks.add_layer(ssd.source, "Leaking", "undeclared")
     failure = ssd.run("caffe", ok=False)
-    assert re.search(r"leaking_layer.cpp:\d+:\d+: error: 'undeclared'", failure)
+    assert re.search(r"leaking_layer.cpp:9:\d+: error: 'undeclared'", failure)
     assert "logs/caffe.log" in failure
     assert outputs(ssd, "Leaking") == [7]
 
     layer.unlink()
+    touch(ssd.source / "include/caffe/amount.hpp", "const int kAmount = 9;\n")
     ssd.run("caffe")
-    assert "Leaking" not in ssd.shell("python -c 'import caffe; print(*caffe.layer_type_list())'")
+    assert "Leaking" not in ssd.shell(
+        "python -c 'import caffe; print list(caffe.layer_type_list())'"
+    )
+    assert outputs(ssd, "Header") == [9]
+
+
+def test_cleaning_removes_the_links(ssd):
+    assert (ssd.top / "lib/boxes/halving.so").is_symlink()
+    ssd.run("-c")
+    links = [name for name in files.walk(ssd.top) if (ssd.top / name).is_symlink()]
+    assert links == ["external/caffe/build"]

@@ -61,11 +61,6 @@ def like_ssd(folder):
         r"LIBRARIES += boost_regex opencv_videoio matio hdf5_serial\nCOMMON_FLAGS += -std=c++98\n"
     )
     edit(root / "Makefile", r"(?=\nPYTHON_LIBRARIES \?=)", r"\n" + extra)
-    edit(
-        root / "python/caffe/io.py",
-        r"\Z",
-        "\ndef old(d):\n    for i in xrange(1):\n        print 'a', np.float(i)\n",
-    )
 
     includes = "".join(
         f"#include <{name}>\n" for name in ("boost/regex.hpp", "matio.h", "opencv2/opencv.hpp")
@@ -93,7 +88,29 @@ def like_ssd(folder):
     ):
         touch(root / stale, "#error stale\n")
     (root / "build").symlink_to(".build_release")
+    _with_habits_of_2016(root)
     return root
+
+
+def _with_habits_of_2016(root):
+    edit(root / "Makefile", r"-I\$\(includedir\)", "-isystem $(includedir)")
+    touch(root / "include/caffe/amount.hpp", "const int kAmount = 6;\n")
+    add_layer(root, "Header", "kAmount", '#define ALONE\n#include "caffe/amount.hpp"')
+    add_layer(
+        root,
+        "OldMaths",
+        "std::max(sqrt(4.f), 1.0) * sizeof sqrt(1.f) * (FLT_MAX > 0)",
+        "#include <math.h>",
+    )
+    add_layer(root, "NewMaths", "std::max(sqrt(4.f), 1.f) * sizeof sqrt(1.f)", "#include <math.h>")
+    for stock in root.glob("examples/*/*.cpp"):
+        stock.unlink()
+    touch(
+        root / "examples/mine/detect.cpp",
+        '#include "caffe/caffe.hpp"\nint main() { return caffe::Blob<float>(1, 2, 3, 4).count(); }\n',
+    )
+    touch(root / "examples/mine/broken.cpp", "#include <absent.h>\n")
+    touch(root / "examples/mine/labels.txt", "cat\n")
 
 
 def with_old_cuda(folder):
@@ -119,4 +136,17 @@ int OldCalls(cudnnHandle_t handle, cudnnTensorDescriptor_t t, float* x) {
 }
 """,
     )
+    return root
+
+
+def with_cudnn2_and_cmake_only(folder):
+    """Its convolution makes the calls of cuDNN 2, and a layer calls NVML."""
+    root = pinned(folder)
+    (root / "Makefile").unlink()
+    for stock in root.glob("examples/*/*.cpp"):
+        stock.unlink()
+    path = root / "src/caffe/layers/cudnn_conv_layer.cu"
+    edit(path, r"cudnnAddTensor\(handle_\[g\],", r"\g<0> CUDNN_ADD_SAME_C,")
+    edit(path, r"bwd_(filter|data)_algo_\[i\], workspace\[[^]]*\],\s*workspace_bwd_\w+\[i\],", "")
+    add_layer(root, "Driver", "nvmlInit()", "#include <nvml.h>")
     return root

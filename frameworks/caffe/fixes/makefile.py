@@ -37,15 +37,25 @@ def fixes(tree: Tree, config: Config) -> Iterator[Fix]:
         "-MD",
         only_in="-isystem",
     )
-    # Makefile.config is read first, so its folders would come ahead of the fork's own.
-    yield Fix(
-        "an installed header hides one of the fork's own",
-        MAKEFILE,
-        r"^(?=COMMON_FLAGS \+= \$\(foreach \w+, ?\$\(INCLUDE_DIRS\))",
-        "INCLUDE_DIRS := $(filter-out /%,$(INCLUDE_DIRS)) $(filter /%,$(INCLUDE_DIRS))\n",
-        precaution=True,
-    )
+    if hidden := _hidden_headers(tree, config):
+        # Only for "quoted" names: Thrust must still get CUDA's own <cub/...>.
+        own = "$(filter-out /%,$(INCLUDE_DIRS))"
+        lines = f"\nCXXFLAGS += $(addprefix -iquote,{own})\n"
+        lines += f"NVCCFLAGS += $(addprefix -Xcompiler=-iquote,{own})\n"
+        yield Fix(f"an installed header would hide its own {hidden}", MAKEFILE, r"\Z", lines)
     yield Fix(nvidia.NVML, MAKEFILE, r"[ \t](-l)?nvidia-ml\b", "")
     if "absl/" in libraries.header("google/protobuf/message.h"):
         line = r"\nLDFLAGS += -Wl,--copy-dt-needed-entries -lprotobuf\n"
         yield Fix("protobuf's headers call into Abseil", MAKEFILE, r"\Z", line)
+
+
+def _hidden_headers(tree: Tree, config: Config) -> str | None:
+    """Makefile.config is read first, so its folders come ahead of a fork's own."""
+    cuda = config.toolchain.cuda_dir
+    installed = [*config.libraries.include_dirs, *([cuda / "include"] if cuda else [])]
+    for name in tree:
+        inner = name.partition("/")[2]
+        is_header = name.endswith((".h", ".hpp", ".cuh")) and "/" in inner
+        if is_header and any((folder / inner).is_file() for folder in installed):
+            return inner
+    return None

@@ -19,6 +19,12 @@ def for_cuda(config: Config) -> Iterator[Fix]:
     threads, call = ("src/caffe/internal_thread.cpp",), r"CUDA_CHECK\(cuda[GS]etDevice\("
     yield including(reason, threads, _CUDA_SHIM, call)
     yield Fix(reason, threads, call, r"if (gpuforge::HasGpu()) \g<0>")
+    reason = "a CUDA build would call the GPU even in its CPU mode"
+    either = (
+        r"(?m)^#ifdef CPU_ONLY(\s+\w+\([^;#]*\);\s+)#else(\s+\w+(?:GPU|_gpu)\([^;#]*\);\s+)#endif"
+    )
+    yield including(reason, ("src/*.cpp",), _CUDA_SHIM, either)
+    yield Fix(reason, ("src/*.cpp",), either, r"if (!gpuforge::HasGpu()) {\1} else {\2}")
     yield Fix(NVML, CXX, r'(#\s*include\s*)[<"]nvml\.h[>"]', r'\1"gpuforge/nvml.hpp"')
     yield Fix(
         NVML, CXX, r"\b(nvml(?:Init|Shutdown|Device|System|Error)\w*)\(", r"GPUFORGE_NVML(\1)("

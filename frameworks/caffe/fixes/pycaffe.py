@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from frameworks.caffe.config import Config
 from frameworks.caffe.fixes.fix import CXX, Fix
 from frameworks.caffe.source import Tree
+from gpuforge.base.files import read_text
+from gpuforge.host.machine import first
 
 _PYTHON = ("python/*.py", "tools/*.py")
 _TRAIN_SCRIPT = ("python/train.py",)
@@ -42,6 +44,10 @@ def for_python(config: Config) -> Iterator[Fix]:
         r"^([ \t]*crop = )(np\.tile\(center(?s:.*?)\]\))(?!\s*crop = crop\.astype)",
         r"\1(\2).astype(int)",
     )
+    ceval = first(config.libraries.python.include_dirs, "ceval.h")
+    if ceval and "PyEval_ThreadsInitialized" not in read_text(ceval):
+        reason = "Python 3.13 removed PyEval_ThreadsInitialized, which was always true"
+        yield Fix(reason, CXX, r"\bPyEval_ThreadsInitialized\(\)", "true")
     yield Fix(python3, CXX, r"\bimport_array\(\);", "import_array1();", "BOOST_PYTHON_MODULE")
 
 

@@ -76,4 +76,4 @@ def _parse(text: str) -> ast.AST | None:
 def _shown(found: re.Match[str] | None) -> str:
     if found is None:
         return ""
-    return re.sub(r"^(print|exec)\s.*", r"a \1 statement", found[0].strip(" \t:"))
+    return re.sub(r"^(print|exec)\s.*", r"a \1 statement", found[0].strip(" \t:("))

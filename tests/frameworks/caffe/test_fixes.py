@@ -100,6 +100,14 @@ def test_the_makefile_gets_a_block_for_nccl_only_if_it_has_none(fixed):
     assert fixed(NEW, "Makefile", "X += -DUSE_NCCL", nccl=True) == "X += -DUSE_NCCL"
 
 
+def test_a_call_that_was_chosen_when_compiling_is_chosen_by_whether_there_is_a_gpu(fixed):
+    text = "#ifdef CPU_ONLY\n  Loss(a,\n b);\n#else\n  LossGPU(a);\n#endif\n"
+    chosen = "if (!gpuforge::HasGpu()) {\n  Loss(a,\n b);\n} else {\n  LossGPU(a);\n}\n"
+    assert fixed(NEW, "src/a.cpp", text).endswith(f"#line 1\n{chosen}")
+    stub = "#ifdef CPU_ONLY\nSTUB_GPU(Mine);\n#endif\n"
+    assert fixed(NEW, "src/a.cpp", stub) == stub
+
+
 def test_our_own_shims_are_left_alone(fixed):
     assert fixed(NEW, "include/gpuforge/cudnn.hpp", "#include <cudnn.h>") == "#include <cudnn.h>"
 
@@ -136,17 +144,22 @@ def test_unqualified_maths_on_a_float_is_in_double_again(fixed, tmp_path):
         assert execute([tmp_path / "a"]) == printed
 
 
-def test_make_sees_headers_behind_isystem_and_the_forks_own_come_first(fixed, tmp_path):
-    makefile = (
-        "INCLUDE_DIRS := /installed ./own\n"
-        "COMMON_FLAGS += $(foreach includedir,$(INCLUDE_DIRS),-isystem $(includedir))\n"
-        "a.o: a.cpp ; g++ -MMD $(COMMON_FLAGS) -c a.cpp\n"
-    )
-    touch(tmp_path / "Makefile", fixed(NEW, "Makefile", makefile))
+def test_make_sees_the_headers_behind_isystem(fixed, tmp_path):
+    touch(tmp_path / "Makefile", fixed(NEW, "Makefile", "a.o: ; g++ -MMD -isystem own -c a.cpp"))
     touch(tmp_path / "a.cpp", "#include <a.hpp>\n")
     touch(tmp_path / "own/a.hpp")
-    assert "-isystem ./own -isystem /installed" in execute(["make"], cwd=tmp_path)
+    execute(["make"], cwd=tmp_path)
     assert "own/a.hpp" in (tmp_path / "a.d").read_text()
+
+
+def test_a_forks_own_copy_of_a_library_and_the_installed_one_both_serve(fixed, tmp_path):
+    makefile = f"INCLUDE_DIRS := {tmp_path}/include ./own\n"
+    makefile += "a.o: ; g++ $(addprefix -I,$(INCLUDE_DIRS)) $(CXXFLAGS) -c a.cpp\n"
+    installed = {"include/cub/a.h": "int a;", "include/cub/b.h": "#error installed"}
+    own = {"own/cub/a.h": "#error own", "own/cub/b.h": "int b = a;"}
+    touch(tmp_path / "Makefile", fixed(installed | own, "Makefile", makefile, **own))
+    touch(tmp_path / "a.cpp", '#include <cub/a.h>\n#include "cub/b.h"\n')
+    assert "-iquote" in execute(["make"], cwd=tmp_path)
 
 
 def test_nvml_is_opened_when_it_is_called_and_need_not_be_there(fixed, tmp_path):

@@ -1,6 +1,8 @@
 import pytest
 
 from frameworks.caffe import precompiled_header, unity
+from tests.support import trees
+from tests.support.command import execute
 
 PLAIN = "namespace caffe { template <typename T> void Layer<T>::Run() { int local = 1; } }"
 
@@ -17,7 +19,10 @@ def groups(first, second):
         ("namespace { const int kSize = 1; }", "namespace caffe { const int kSize = 2; }"),
         ("template <typename T> __global__ void Kernel(T* x) {}", "__global__ void Kernel(int) {}"),
         ("namespace caffe { struct Box : Base { int x; }; }", "class Box {};"),
-        ("#define max(a, b) a", PLAIN),
+        ("#define NDEBUG\n#include <cassert>", PLAIN),
+        ("#pragma pack(1)", PLAIN),
+        ("#include <climits>\n#undef INT_MAX\n#define INT_MAX 1", PLAIN),
+        ("#include <cmath>\n#ifndef M_PI\n#define M_PI 3\n#endif", PLAIN),
         ("using namespace cv;", PLAIN),
     ],
 )
@@ -33,6 +38,17 @@ def test_other_files_are(first):
     assert list(map(sorted, groups(first, PLAIN + "void g() { shared(); }"))) == [
         ["a.cpp", "b.cpp"]
     ]
+
+
+def test_a_files_macros_do_not_reach_the_next_one(tmp_path):
+    tree = {
+        "a.cpp": "#include <climits>\n#define N 3\nint a = N;",
+        "b.cpp": "int N = 4; extern int a;\nint main() { return a + N; }",
+    }
+    assert len(unity.group({**tree, "h.hpp": "a N"}, list(tree), 1, ())) == 1
+    (unit,), joined = unity.units(tree, [list(tree)], "cxx")
+    trees.write(tmp_path, tree | joined)
+    assert execute(["sh", "-c", f"g++ {unit} && ./a.out; echo $?"], cwd=tmp_path) == "7\n"
 
 
 def test_a_private_name_comes_after_the_files_that_mean_something_else_by_it():
