@@ -7,14 +7,15 @@ a stale object cannot be reached, and going back to an earlier configuration com
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from frameworks.caffe import fixes, precompiled_header, source, tuning, unity
 from frameworks.caffe.choices import Features
 from frameworks.caffe.config import Config
+from frameworks.caffe.joining import CXX, LIBRARY, Joining, SourceList, regrouped, stored_in
 from gpuforge.base import files, records, trees
-from gpuforge.base.findings import Stop, error, warning
+from gpuforge.base.findings import Stop, warning
 from gpuforge.base.paths import is_plain, plain
 from gpuforge.base.process import Reply
 from gpuforge.cache.context import Context
@@ -22,38 +23,9 @@ from gpuforge.diagnose import reader
 from gpuforge.engine import resuming
 from gpuforge.nvidia.archs import DeviceCode
 
-# Past this many, more joined units only parse the same headers more often.
-_MOST_UNITS = 12
+# A source that is being edited gets units as small as this many jobs would: an edit recompiles one.
 _JOBS_TO_EDIT = 4
 _TODAYS_MATHS = "#define GPUFORGE_TODAYS_MATHS\n#line 1\n"
-
-
-@dataclass(frozen=True)
-class SourceList:
-    """One of the Makefile's lists of sources, which we replace with joined units."""
-
-    variable: str
-    pattern: str
-    units_per_job: float
-
-    @property
-    def label(self) -> str:
-        return self.variable.lower()
-
-
-_CXX = SourceList("CXX_SRCS", r"src/caffe/(.*/)?(?!test_)[^/]+\.cpp", 1)
-LIBRARY = (_CXX, SourceList("CU_SRCS", r"src/caffe/(.*/)?(?!test_)[^/]+\.cu", 0.5))
-
-
-@dataclass(frozen=True)
-class Joining:
-    """Kept in the tree, so that an edit recompiles one unit and does not reshuffle them all."""
-
-    groups: dict[str, list[list[str]]] = field(default_factory=dict)
-    apart: frozenset[str] = frozenset([tuning.CPU_KERNELS])
-    """Compiled just as the Makefile would: not joined, and with no precompiled header."""
-    todays_maths: frozenset[str] = frozenset()
-    """Written for gcc 6 or later: they compile only if sqrt of a float is a float."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +51,7 @@ class BuildTree:
         return self.root / (".build_debug" if self.settings.features.debug else ".build_release")
 
     def make(self, goals: Sequence[str], lists: Sequence[SourceList] = LIBRARY) -> None:
-        """Sets apart the files that fail when joined; if a unit fails again, all of its files."""
-        failed_before: set[str] = set()
+        """Sets apart the files that fail when joined, or where none is to blame, their whole unit."""
         while True:
             joining = self._joining(lists)
             reply = self._make(goals, joining, lists)
@@ -96,44 +67,40 @@ class BuildTree:
             single = set(_failed_sources(reply.output, self.tree))
             if not joined | single:
                 raise self.context.step.failure(reply)
-            suspects = unity.blamed(reply.output, joined - failed_before)
-            failed_before |= joined
+            suspects = unity.blamed(reply.output, joined)
             # An error that a file also has alone is the user's, and needs no more attempts.
-            precompiled = self._precompiled_singles(joining)
-            newer = set()
             for name in sorted(suspects | single):
-                was_alone = name in single and name not in precompiled
-                alone = reply if was_alone else self._compile_alone(name)
-                if not alone.ok and not self._compiles_with_todays_maths(name, alone):
+                if not (alone := self._set_apart(name)).ok:
                     raise self._failure(alone, name)
-                if not alone.ok:
-                    newer.add(name)
             apart = (suspects or joined) | single
-            if clashing := apart - newer:
+            joining = stored_in(self.root)
+            replace(joining, apart=joining.apart | apart).saved_in(self.root)
+            if clashing := apart - joining.todays_maths:
                 self.context.step.say(
                     f"Compiling {len(clashing)} file(s) separately: joined, they clash"
                 )
-            self._save(
-                replace(
-                    joining, apart=joining.apart | apart, todays_maths=joining.todays_maths | newer
-                )
-            )
 
     def make_examples(self) -> None:
         """One that does not compile is left out, since nothing else needs it."""
-        reply = self._make(["--keep-going", "examples"], self._joining(LIBRARY), LIBRARY)
+        goals = ["--keep-going", "examples"]
+        reply = self._make(goals, self._joining(LIBRARY), LIBRARY)
+        mended = [
+            name for name in _failed_sources(reply.output, self.tree) if self._set_apart(name).ok
+        ]
+        if mended:
+            reply = self._make(goals, self._joining(LIBRARY), LIBRARY)
         if not reply.ok:
-            message = "some examples do not build, and are left out"
-            evidence = reader.compiler_errors(reply.output)[:1]
-            self.context.step.report(
-                warning("example-failed", message, f"see {self.context.step.log}", *evidence)
+            message, fix = (
+                "some examples do not build, and are left out",
+                f"see {self.context.step.log}",
             )
+            evidence = reader.compiler_errors(reply.output)[:1]
+            self.context.step.report(warning("example-failed", message, fix, *evidence))
 
     def variable(self, name: str) -> str:
         """As make has it."""
-        output = self._run_make(
-            [f"--eval=gpuforge-show: ; $(info {name}: $({name}))", "gpuforge-show"]
-        ).output
+        rule = f"gpuforge-show: ; $(info {name}: $({name}))"
+        output = self._run_make([f"--eval={rule}", "gpuforge-show"]).output
         return output.rpartition(f"{name}: ")[2].partition("\n")[0]
 
     def _failure(self, reply: Reply, name: str) -> Stop:
@@ -147,18 +114,19 @@ class BuildTree:
         folder = f"{self.products.name}/cuda" if name.endswith(".cu") else self.products.name
         return self._run_make([f"{folder}/{Path(name).with_suffix('.o')}"])
 
-    def _compiles_with_todays_maths(self, name: str, failure: Reply) -> bool:
-        if (
-            name.endswith(".cu")
-            or "double" not in failure.output
-            or _TODAYS_MATHS in self.tree[name]
-        ):
-            return False
-        files.write(self.root / name, (_TODAYS_MATHS + self.tree[name]).encode("latin-1"))
-        return self._compile_alone(name).ok
+    def _set_apart(self, name: str) -> Reply:
+        """Compiles it alone, with today's maths if it must, and remembers the way that worked."""
+        reply, joining = self._compile_alone(name), stored_in(self.root)
+        if not reply.ok and "double" in reply.output and name.endswith(".cpp"):
+            files.write(self.root / name, (_TODAYS_MATHS + self.tree[name]).encode("latin-1"))
+            if (again := self._compile_alone(name)).ok:
+                reply, joining = again, replace(joining, todays_maths=joining.todays_maths | {name})
+        if reply.ok:
+            replace(joining, apart=joining.apart | {name}).saved_in(self.root)
+        return reply
 
     def _precompiled_singles(self, joining: Joining) -> list[str]:
-        names = [group[0] for group in joining.groups[_CXX.variable] if len(group) == 1]
+        names = [group[0] for group in joining.groups[CXX.variable] if len(group) == 1]
         names += [
             name
             for name in self.tree
@@ -173,7 +141,7 @@ class BuildTree:
             listed, joined = unity.units(self.tree, joining.groups[one.variable], one.label)
             for name, text in joined.items():
                 files.write(self.root / name, text)
-            if one is _CXX and precompiled:
+            if one is CXX and precompiled:
                 precompiled += joined
             overrides.append(f"{one.variable}={' '.join(listed)}")
             # make relinks for a newer object, but not for one that has left the list.
@@ -197,35 +165,9 @@ class BuildTree:
             return self.context.step.make(["make", *arguments], env=env, cwd=plain(self.root))
 
     def _joining(self, lists: Sequence[SourceList]) -> Joining:
-        joining = _stored_joining(self.root)
-        groups = dict(joining.groups)
-        for one in lists:
-            names = [name for name in self.tree if re.fullmatch(one.pattern, name)]
-            if odd := [name for name in names if not is_plain(Path(name))]:
-                message = f"Caffe's Makefile cannot compile a file named {odd[0]!r}"
-                raise Stop(error("path-unusable", message, "rename it, or move it out of src/"))
-            if not self.settings.unity:
-                groups[one.variable] = [[name] for name in names]
-            elif one.variable not in groups:
-                # A source that is being edited gets smaller units, as an edit recompiles one.
-                jobs = self.context.step.jobs.count
-                if self.settings.source.path:
-                    jobs = max(jobs, _JOBS_TO_EDIT)
-                count = min(_MOST_UNITS, max(1, round(jobs * one.units_per_job)))
-                groups[one.variable] = unity.group(self.tree, names, count, joining.apart)
-            else:
-                # An edited or new file is compiled alone, so that editing it again is quick.
-                stay = set(names) - joining.apart - self.edited
-                kept = [[n for n in group if n in stay] for group in groups[one.variable]]
-                grouped = {name for group in kept for name in group}
-                while kept and not kept[-1]:
-                    kept.pop()
-                groups[one.variable] = kept + [[name] for name in names if name not in grouped]
-        return self._save(replace(joining, groups=groups))
-
-    def _save(self, joining: Joining) -> Joining:
-        records.save(self.root / ".joining.json", joining)
-        return joining
+        jobs = max(self.context.step.jobs.count, _JOBS_TO_EDIT if self.settings.source.path else 1)
+        stored, joined_for = stored_in(self.root), jobs if self.settings.unity else None
+        return regrouped(stored, self.tree, lists, joined_for, self.edited).saved_in(self.root)
 
 
 @contextmanager
@@ -246,7 +188,7 @@ def opened_tree(context: Context, config: Config, settings: BuildSettings) -> It
     )
     with context.cache.workspace("work", f"caffe-{key}") as root:
         is_new = not trees.listing(root)
-        for name in _stored_joining(root).todays_maths & tree.keys():
+        for name in stored_in(root).todays_maths & tree.keys():
             tree[name] = _TODAYS_MATHS + tree[name]
         changed = trees.sync(root, {name: text.encode("latin-1") for name, text in tree.items()})
         for name, folder in config.runtime_dirs.items():
@@ -256,11 +198,6 @@ def opened_tree(context: Context, config: Config, settings: BuildSettings) -> It
         )
         _forget_untracked(build_tree)
         yield build_tree
-
-
-def _stored_joining(root: Path) -> Joining:
-    record = root / ".joining.json"
-    return records.load(record, Joining) if record.is_file() else Joining()
 
 
 def _failed_sources(output: str, tree: source.Tree) -> Iterator[str]:

@@ -6,8 +6,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from frameworks.caffe import choices
-from gpuforge.base import files, versions
-from gpuforge.cache import conda
+from gpuforge.base import files, process, versions
+from gpuforge.cache import conda, wheels
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
 from gpuforge.host import libraries, pythons
@@ -29,6 +29,12 @@ _OLD_BOOST_PYTHON = "boost 1.72.*"
 _OLD_MODULES = ["protobuf >=3.11,<3.19", "pyyaml <6", "numpy <1.24"]
 # The last with scipy.misc.imread, and with as_grey=, where that Python has them.
 _OLD_MODULES_OF = {"3.6": ["scipy <1.3", "scikit-image <0.16"], "3.7": ["scipy <1.3"]}
+# NumPy 1.11 is the last that takes a float as an index, as much Python 2 code gives it.
+# conda-forge's modules need a later one. pycaffe runs under that too, so a project can add it.
+_PYTHON2_WHEELS = (
+    *("numpy==1.11.3", "scipy==1.2.3", "scikit-image==0.14.5"),
+    *("matplotlib==2.2.5", "PyWavelets==1.0.3", "pillow==6.2.2"),
+)
 
 
 @dataclass(frozen=True)
@@ -91,18 +97,35 @@ def _module_stamps(choice: Interpreter | None) -> list[str | None]:
     return [choice.installed.modules.get("numpy")] if choice and choice.installed else []
 
 
+def _from_conda(cache: Cache, series: Version, *, with_modules: bool) -> Path:
+    is_old = series < _FIRST_NEW_PYTHON
+    specs = [f"python {series}.*", _OLD_BOOST_PYTHON if is_old else _BOOST_PYTHON]
+    needs_wheels = with_modules and series.major == 2
+    if needs_wheels:
+        specs += ["pip", "six", *_OLD_MODULES]
+    elif with_modules:
+        specs += [*pythons.PYCAFFE_MODULES.values(), "pip", "pyyaml"]
+        specs += [*_OLD_MODULES, *_OLD_MODULES_OF.get(str(series), [])] if is_old else []
+
+    def add_wheels(prefix: Path) -> None:
+        if needs_wheels:
+            cache.announce("NumPy, SciPy and scikit-image for Python 2", "about 80 MB", "PyPI")
+            env = process.clean_environment(**wheels.pip_settings(cache))
+            cache.step.run(
+                [prefix / "bin/python2", "-m", "pip", "install", *_PYTHON2_WHEELS], env=env
+            )
+
+    return conda.environment(
+        cache, f"pycaffe{series}", f"Python {series} for pycaffe", specs, add_wheels
+    )
+
+
 def _python(cache: Cache, choice: Interpreter, from_conda: bool) -> PythonKit:
     series = versions.series(choice.version)
     python: Python | None = choice.installed
     boost = python and python.boost_python
     if from_conda:
-        is_old = series < _FIRST_NEW_PYTHON
-        specs = [f"python {series}.*", _OLD_BOOST_PYTHON if is_old else _BOOST_PYTHON]
-        if python is None:
-            specs += [*pythons.PYCAFFE_MODULES.values(), "pip", "pyyaml"]
-        if python is None and is_old:
-            specs += [*_OLD_MODULES, *_OLD_MODULES_OF.get(str(series), [])]
-        prefix = conda.environment(cache, f"pycaffe{series}", f"Python {series} for pycaffe", specs)
+        prefix = _from_conda(cache, series, with_modules=python is None)
         boost = under(prefix, "lib/libboost_python*.so*")[0]
         python = python or pythons.inspect(
             Machine(environ={}), prefix / f"bin/python{series.major}"

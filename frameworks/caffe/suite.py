@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from frameworks.caffe import build
-from frameworks.caffe.build import BuildSettings, SourceList
+from frameworks.caffe.build import BuildSettings
 from frameworks.caffe.config import Config
+from frameworks.caffe.joining import LIBRARY, SourceList
 from gpuforge.base.findings import Stop, error
 from gpuforge.cache.context import Context
 from gpuforge.host import devices
@@ -23,7 +24,7 @@ _GPU_CASES = "*GPU*:*BrewMode*:*CuDNN*:*Kernel*Test/*:*/2.*:*/3.*"
 def run(context: Context, config: Config, settings: BuildSettings, gpus: Sequence[Gpu]) -> None:
     with build.opened_tree(context, config, settings) as build_tree:
         program = f"{build_tree.products.name}/test/test_all.testbin"
-        lists = (*build.LIBRARY, *TESTS)
+        lists = (*LIBRARY, *TESTS)
         build_tree.make(["tools"], lists)
         # The library is up to date by now. The tests are mostly templates, and slow to optimise.
         build_tree.make([program, "WARNINGS=-w -O0"], lists)

@@ -31,6 +31,8 @@ class Outline:
     private: frozenset[str]
     mentions: frozenset[str]
     leaks: bool
+    defines: frozenset[str]
+    """What has a body here, and the include guard."""
 
 
 def without_comments(text: str) -> str:
@@ -45,16 +47,43 @@ def outline(text: str, declared: Collection[str]) -> Outline:
     leaks = bool(_LASTING_PRAGMA.search(code) or _MACRO.search(code[: max(includes, default=0)]))
     # One that may be a header's cannot be put back, if that header is first read for this file.
     leaks |= any(_is_borrowed(macro, code) for macro in set(_MACRO.findall(code)))
+    private, defines = set(), set(re.findall(r"\A\s*#\s*ifndef\s+(\w+)", code))
     code = _DIRECTIVE.sub("", code)
-    private = set()
-    for statement, anonymous in _file_scope(code):
+    for statement, anonymous, has_body in _file_scope(code):
         leaks |= bool(re.match(r"\s*using\s+namespace", statement))
         head = re.sub(r"template\s*<[^<>]*>|__launch_bounds__\([^)]*\)", " ", statement).strip()
         name = next((found[1] for rule in _DEFINED if (found := rule.search(head))), None)
         local = anonymous or re.match(r"(static|inline|typedef|const)\b", head)
         if name and (local or name not in declared):
             private.add(name)
-    return Outline(frozenset(private), frozenset(_WORD.findall(code)), leaks)
+        if name and has_body:
+            # Functions of one name may be overloads, so those count by their whole heading.
+            is_type = _DEFINED[0].search(head)
+            defines.add(name if is_type else "".join(statement.split()))
+    return Outline(frozenset(private), frozenset(_WORD.findall(code)), leaks, frozenset(defines))
+
+
+def _twice_defined(
+    tree: Mapping[str, str], outlines: Mapping[str, Outline]
+) -> dict[str, dict[str, str]]:
+    """For each source, which file gives it each name that several define, as copied layers do."""
+    headers = {
+        name: outline(text, ()) for name, text in tree.items() if name.startswith("include/")
+    }
+    every = {**headers, **outlines}
+    counts = Counter(word for own in every.values() for word in own.defines)
+    found: dict[str, dict[str, str]] = {}
+    for name in outlines:
+        reached = [name]
+        for one in reached:
+            included = (
+                f"include/{path}" for path in re.findall(r'#\s*include\s*[<"]([^">]+)', tree[one])
+            )
+            reached += [path for path in included if path in headers and path not in reached]
+        found[name] = {
+            word: one for one in reached for word in every[one].defines if counts[word] > 1
+        }
+    return found
 
 
 def _is_borrowed(macro: str, code: str) -> bool:
@@ -62,14 +91,14 @@ def _is_borrowed(macro: str, code: str) -> bool:
     return first is None or first[1] != "define"
 
 
-def _file_scope(code: str) -> list[tuple[str, bool]]:
-    """Statements outside any function or class, up to their body, and whether each is anonymous."""
+def _file_scope(code: str) -> list[tuple[str, bool, bool]]:
+    """Statements outside any function or class: each, whether it is anonymous, and has a body."""
     statements, scopes = [], list[str]()
     for text, mark in re.findall(r"([^{};]*)([{};])", code):
         outside = "body" not in scopes
         opens = re.search(r"\b(namespace|extern)\s*([\w:]*)\s*$", text) if mark == "{" else None
         if outside and not opens and mark != "}":
-            statements.append((text, "" in scopes))
+            statements.append((text, "" in scopes, mark == "{"))
         if opens and outside:
             scopes.append("extern" if opens[1] == "extern" else opens[2])
         elif mark == "{":
@@ -89,6 +118,7 @@ def group(
     private, mentioned = ([set[str]() for _ in groups] for _ in range(2))
     alone = []
     outlines = {name: outline(tree[name], declared) for name in names}
+    origins, taken = _twice_defined(tree, outlines), [dict[str, str]() for _ in groups]
     # A file whose names many others mention goes last, so that it, and not they, is left over.
     mentions = Counter(word for own in outlines.values() for word in own.mentions)
     reach = {
@@ -103,6 +133,7 @@ def group(
             if own.mentions.isdisjoint(private[index])
             # A late overload of a header's function can still reach the templates before it.
             and (own.private & declared).isdisjoint(mentioned[index])
+            and all(taken[index].get(word, one) == one for word, one in origins[name].items())
         ]
         if name in apart or own.leaks or not fitting or not re.fullmatch(r"[\w/.+-]+", name):
             alone.append([name])
@@ -111,6 +142,7 @@ def group(
         groups[index].append(name)
         private[index] |= own.private
         mentioned[index] |= own.mentions
+        taken[index] |= origins[name]
     return [members for members in groups if members] + alone
 
 

@@ -24,13 +24,13 @@ net_param {
 """
 _TRAIN = """import sys
 sys.path[:0] = ["external/caffe/python", "lib"]
-import caffe, easydict, yaml
+import caffe, easydict, numpy, yaml
 from boxes.halving import half
 
 assert caffe.__file__.startswith("external/")
 settings = easydict.EasyDict(yaml.safe_load("steps: 5"))
 solver = caffe.SGDSolver("solver.prototxt")
-solver.step(settings.steps)
+solver.step(len(numpy.zeros(settings.steps / 1.0)))
 print "half of 7 is %s; loss fell: %s" % (half(7), solver.net.blobs["loss"].data < 1)
 """
 _CUDA_SETUP = """import os, subprocess

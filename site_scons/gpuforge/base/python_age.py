@@ -32,6 +32,9 @@ _REMOVED = re.compile(
     r"\b(?:np|numpy)\.(?:float|int|bool|object)\b|\bmisc\.im(?:read|resize|save)\b"
     r"|\bscipy\.misc import .*\bim(?:read|resize|save)\b|\byaml\.load\([^,()]+\)"
 )
+_AFTER_NUMPY_111 = re.compile(
+    r"\b(?:np|numpy)\.(?:flip|isin|block|divmod|heaviside|geomspace|nancumsum|quantile|\w+_along_axis)\("
+)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Age:
     python3: bool
     before_37: str
     old_libraries: str
+    after_numpy_111: str
 
 
 def read(text: str) -> Age:
@@ -61,6 +65,7 @@ def read(text: str) -> Age:
         python3=any(isinstance(node, _PYTHON3_NODES) for node in (ast.walk(tree) if tree else ())),
         before_37=_shown(_KEYWORD_SINCE_37.search(code)),
         old_libraries=_shown(_REMOVED.search(code)),
+        after_numpy_111=_shown(_AFTER_NUMPY_111.search(code)),
     )
 
 

@@ -55,6 +55,14 @@ def unpack(cache: Cache, requirement: str, folder: Path) -> None:
     _install(cache, ["--python", sys.executable, "--no-deps", "--target", folder, requirement])
 
 
+def pip_settings(cache: Cache) -> dict[str, str]:
+    """For pip, where uv cannot serve: the user's variables, less those that redirect it."""
+    moving = ("PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_REQUIRE_VIRTUALENV")
+    kept = {n: v for n, v in os.environ.items() if n.startswith("PIP_") and n not in moving}
+    quiet = dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_PYTHON_VERSION_WARNING"), "1")
+    return kept | quiet | {"PIP_USER": "0", "PIP_CACHE_DIR": str(cache.root / "stores" / "pip")}
+
+
 def _install(cache: Cache, arguments: Sequence[str | Path], cwd: Path | None = None) -> None:
     if not (reply := _try_install(cache, arguments, cwd)).ok:
         raise cache.step.failure(reply)

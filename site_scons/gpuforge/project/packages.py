@@ -3,7 +3,6 @@
 pip does it and not uv, which cannot serve Python 2, nor see the packages below that environment.
 """
 
-import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from packaging.version import Version
 from gpuforge.base import files, records
 from gpuforge.base.findings import note, warning
 from gpuforge.base.process import Reply
+from gpuforge.cache import wheels
 from gpuforge.cache.context import Context
 from gpuforge.project.offer import Tools
 
@@ -29,8 +29,6 @@ except ImportError:
     from pkgutil import find_loader as find
 print("absent: " + " ".join(n for n in sys.argv[1:] if n not in sys.modules and not find(n)))
 """
-# These would send the packages to another place.
-_NOT_PASSED = ("PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_REQUIRE_VIRTUALENV")
 
 
 @dataclass(frozen=True)
@@ -39,13 +37,9 @@ class Layer:
     tools: Tools
 
     def pip(self, *arguments: str) -> Reply:
-        env = {n: v for n, v in os.environ.items() if n.startswith("PIP_") and n not in _NOT_PASSED}
-        env["PIP_CACHE_DIR"] = str(self.context.cache.root / "stores" / "pip")
-        env |= {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_PYTHON_VERSION_WARNING": "1"}
+        env = self.tools.environment(**wheels.pip_settings(self.context.cache))
         command = [str(self.tools.python), "-m", "pip", *arguments]
-        return self.context.step.attempt(
-            command, env=self.tools.environment(**env), cwd=self.context.out.state
-        )
+        return self.context.step.attempt(command, env=env, cwd=self.context.out.state)
 
     def installed(self, *flags: str) -> list[str]:
         return re.findall(
@@ -64,10 +58,11 @@ class Layer:
         """One that cannot be had does not hold up the others."""
         if not wanted:
             return
-        held = [line for line in self.installed() if _name(line) in self.tools.held]
+        names = set(self.tools.held) - set(map(_name, wanted))
+        held = [line for line in self.installed() if _name(line) in names]
         constraints = [*held, *self.context.cache.locked.get(_LOCK_NAME, ())]
         files.write(self.context.out.state / "constraints.txt", "\n".join(constraints))
-        install = ("install", "--no-user", "--prefer-binary", "--constraint=constraints.txt")
+        install = ("install", "--prefer-binary", "--constraint=constraints.txt")
         if self.pip(*install, "--no-index", *wanted).ok:
             return
         self.context.cache.announce("the project's packages", ", ".join(wanted), "PyPI")
@@ -90,10 +85,13 @@ def provide(
 ) -> tuple[str, ...]:
     """Returns all that the layer then has."""
     layer, table = Layer(context, tools), records.table("imports")
-    layer.install(list(_usable(layer, requirements)))
+    # An old pip refuses two lines for one package. The later is the project's own.
+    layer.install(list({_name(line): line for line in _usable(layer, requirements)}.values()))
     absent = layer.absent(imports)
-    key = "old" if Version(tools.version) < Version("3.9") else "package"
-    known = (table[name].get(key, table[name]["package"]) for name in absent if name in table)
+    version = Version(tools.version)
+    ages = {"python2": version.major == 2, "old": version < Version("3.9"), "package": True}
+    rows = (table[name] for name in absent if name in table)
+    known = (next(row[age] for age, holds in ages.items() if holds and age in row) for row in rows)
     layer.install(list(dict.fromkeys(known)))
     if unknown := [name for name in absent if name not in table]:
         message = "some scripts import what no requirements file lists, and no name is guessed"
@@ -114,13 +112,26 @@ def _usable(layer: Layer, lines: Iterable[str]) -> Iterator[str]:
             continue
         if requirement.url:
             passed_over.append(f"{line}: an address is not followed")
-        elif _name(line) not in layer.tools.held:
+        elif _name(line) not in layer.tools.held or _is_a_newer_numpy(layer, requirement):
             yield str(requirement)
-        elif requirement.specifier:
+        elif any(one.operator != ">=" for one in requirement.specifier):
             passed_over.append(f"{line}: the build rests on the version that was supplied")
     if passed_over:
         message = "some lines of the project's requirements are passed over"
         layer.context.step.report(note("package-missing", message, "", *passed_over[:20]))
+
+
+def _is_a_newer_numpy(layer: Layer, requirement: Requirement) -> bool:
+    """What was compiled against one NumPy runs under a later one of the same major version."""
+    if requirement.name.lower() != "numpy":
+        return False
+    (have,) = (
+        Version(line.partition("==")[2]) for line in layer.installed() if _name(line) == "numpy"
+    )
+    named = (
+        one.version.removesuffix(".*") for one in requirement.specifier if one.operator[0] in "=>~"
+    )
+    return any(have < Version(one) and Version(one).major == have.major for one in named)
 
 
 def _name(line: str) -> str:

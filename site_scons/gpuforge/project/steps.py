@@ -21,7 +21,10 @@ def declare(graph: Graph, survey: Survey, offer: Offer) -> None:
             imports |= {"setuptools"}
         if any(name.endswith(".pyx") for name in survey.names):
             imports |= {"Cython"}
-        providing = call(packages.provide, offer.tools, survey.requirements, tuple(sorted(imports)))
+        listed = survey.requirements
+        if any(age.after_numpy_111 for age in survey.scripts.values()):
+            listed = ("numpy>=1.15", *listed)
+        providing = call(packages.provide, offer.tools, listed, tuple(sorted(imports)))
         needs = [graph.step("project-packages", "Providing the project's packages", providing)]
     if offer.tools and survey.setups:
         building = call(extensions.build, offer.tools, extensions.of(survey))

@@ -51,6 +51,13 @@ def test_a_files_macros_do_not_reach_the_next_one(tmp_path):
     assert execute(["sh", "-c", f"g++ {unit} && ./a.out; echo $?"], cwd=tmp_path) == "7\n"
 
 
+@pytest.mark.parametrize("copied", ["struct Box { int x; };", "#ifndef BOX_\n#define BOX_\n#endif"])
+def test_files_whose_headers_were_copied_from_each_other_are_not_joined(copied):
+    tree = {"include/a.hpp": copied, "include/b.hpp": copied, "include/c.hpp": '#include "a.hpp"'}
+    sources = {f"{name}.cpp": f'#include "{name}.hpp"' for name in "abc"}
+    assert unity.group(tree | sources, list(sources), 1, ()) == [["a.cpp", "c.cpp"], ["b.cpp"]]
+
+
 def test_a_private_name_comes_after_the_files_that_mean_something_else_by_it():
     own = "static float tanh(float x) { return x; }" + PLAIN
     assert groups(own, "int f() { return tanh(1.0); }") == [["b.cpp", "a.cpp"]]
