@@ -51,7 +51,7 @@ class BuildTree:
         return self.root / (".build_debug" if self.settings.features.debug else ".build_release")
 
     def make(self, goals: Sequence[str], lists: Sequence[SourceList] = LIBRARY) -> None:
-        """Sets apart the files that fail when joined, or where none is to blame, their whole unit."""
+        """Sets apart the files that fail when joined; if none is to blame, their whole unit."""
         while True:
             joining = self._joining(lists)
             reply = self._make(goals, joining, lists)

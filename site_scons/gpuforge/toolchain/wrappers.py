@@ -38,13 +38,14 @@ def provide(
         row = tables.cuda_release(toolchain.cuda_version)
         scripts["bin/nvcc"] = templating.render(
             "toolchain/nvcc",
-            nvcc=plain(cuda) / "bin/nvcc",
             known=sorted({*code.sass, *(row.archs if row else ())}),
             code=code,
             toolchain=toolchain,
         )
         parts = under(cuda, "include", "lib64", "nvvm", "bin/*")
         links = {str(path.relative_to(cuda)): path for path in parts if "nvcc" not in path.name}
+        # Called from here, nvcc names this folder as its toolkit, so CMake keeps to the wrapper.
+        links |= {f"libexec/{path.name}": path for path in under(cuda, "bin/*")}
 
     def fill(folder: Path) -> None:
         for name, text in scripts.items():
