@@ -37,7 +37,8 @@ def add(
         included = re.findall(r'#\s*include\s*[<"]([^">\n]+)', "\n".join(contents.values()))
         for name, text in contents.items():
             if name.endswith(".proto"):
-                tree[_PROTO] = proto_text.merged(tree[_PROTO], text, folder / name)
+                addition = files.decode(text.encode("latin-1")).encode().decode("latin-1")
+                tree[_PROTO] = proto_text.merged(tree[_PROTO], addition, folder / name)
             elif place := _place(PurePosixPath(name), text, included, tree):
                 log(f"{folder / name} {'replaces' if place in tree else 'is added as'} {place}")
                 tree[place], placed[place] = text, folder

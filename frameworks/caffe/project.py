@@ -24,8 +24,8 @@ from gpuforge.project.survey import Survey
 
 _PYCAFFE = "python/caffe/_caffe.so"
 _MOST_NETS = 200
-# Every fork has these from BVLC, so they say nothing of its own age.
-_STOCK_SCRIPTS = re.compile(
+# Every fork has these from BVLC, so they say nothing of its own age or needs.
+STOCK_SCRIPTS = (
     r"(.*/)?(scripts/(cpp_lint|copy_notebook|download_model_binary|split_caffe_proto)\.py"
     r"|python/(classify|detect|draw_net)\.py"
     r"|(tools/extra|python/caffe/test|examples/(web_demo|finetune_flickr_style|pycaffe))/.*)"
@@ -42,6 +42,7 @@ class Places:
 
 def adopt(request: Request, survey: Survey) -> Request | None:
     options, roots = request.options.of(CaffeOptions), source.roots(survey.root)
+    imports_caffe = any("caffe" in script.imports for script in survey.scripts.values())
     if roots:
         # Among several, planning asks the user to name one.
         request = request.because(
@@ -54,11 +55,11 @@ def adopt(request: Request, survey: Survey) -> Request | None:
         raise Stop(error("not-a-source-tree", f"the project's {empty[0]} is empty", fix))
     elif loose_layers.are_in(survey.root):
         request = request.because("the project has layers, and no Caffe", layers=(survey.root,))
-    elif not ("caffe" in survey.every_import or _nets(survey) or options.caffe_src):
+    elif not (imports_caffe or _nets(survey) or options.caffe_src):
         return None
     if options.pycaffe is False:
         return request
-    version, why = age.python_for(survey, lambda name: not _STOCK_SCRIPTS.fullmatch(name)) or (
+    version, why = age.python_for(survey, lambda name: not re.fullmatch(STOCK_SCRIPTS, name)) or (
         CONDA_PYTHON,
         "nothing in the project needs an older one",
     )

@@ -15,7 +15,7 @@ _FIELD = re.compile(r"(?:(?:optional|repeated|required)\s+[\w.]+\s+)?(\w+)\s*=\s
 
 
 def merged(proto: str, addition: str, origin: Path) -> str:
-    added = list(_statements(addition.removeprefix("\xef\xbb\xbf")))
+    added = list(_statements(addition))
     # A field outside any message is meant for LayerParameter.
     fields = " ".join(one for one in added if _FIELD.match(one))
     blocks = [one for one in added if _BLOCK.match(one)] + [f"message LayerParameter {{{fields}}}"]

@@ -106,6 +106,5 @@ def _offer(graph: Graph, run: Run, built: recipe.Built, configured: config.Confi
         tools = graph.step("project-tools", "Finding the project's Python and compilers", finding)
     places = project.places(survey.read(options.src), options.caffe_src)
     finding_files = call(project.built_files, built, configured, places)
-    return Offer(
-        tools, graph.step("project-caffe", "Preparing Caffe for the project", finding_files)
-    )
+    built_files = graph.step("project-caffe", "Preparing Caffe for the project", finding_files)
+    return Offer(tools, built_files, project.STOCK_SCRIPTS)

@@ -49,7 +49,8 @@ def runs(context: Context, root: Path, python: Path | None) -> None:
         trains(context, root, ())
         script += "; caffe.set_mode_cpu()"
     if python:
-        context.step.run([python, "-B", "-c", script, root / "python"], env={})
+        # With no locale, Python 2's matplotlib fails in a folder whose name is not ASCII.
+        context.step.run([python, "-B", "-c", script, root / "python"], env={}, cwd=Path("/"))
 
 
 def starts_without_gpu(root: Path) -> bool:

@@ -86,7 +86,7 @@ def test_imports_and_requirements_however_they_were_saved(tmp_path, encoding):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(text.encode(encoding))
     found = survey.read(tmp_path)
-    assert (found.imports, found.requirements) == ({"os", "cv2"}, ("easydict==1.7", "lmdb"))
+    assert (found.imports(), found.requirements) == ({"os", "cv2"}, ("easydict==1.7", "lmdb"))
     assert found.scripts["tools/a.py"].python2
 
 

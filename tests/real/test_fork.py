@@ -32,7 +32,7 @@ def outputs(project, *layers):
 @pytest.fixture(scope="module")
 def ssd(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fork")
-    project = Project(folder / "work 目录", {"CUDA_VISIBLE_DEVICES": ""})
+    project = Project(folder / "work 目录", {"CUDA_VISIBLE_DEVICES": "", "LC_ALL": "C.UTF-8"})
     project.top = projects.in_python2(folder / "my paper 分支 $x #1")
     project.source = forks.like_ssd(project.top / "external/caffe")
     before = contents(project.top)
@@ -87,8 +87,9 @@ def test_the_projects_own_script_trains_with_its_extension_and_packages(ssd):
 
 
 def test_a_file_in_the_way_stays(ssd):
-    assert re.search(r"file-in-the-way(?s:.*)caffe/build'", ssd.output)
-    assert str((ssd.source / "build").readlink()) == ".build_release"
+    assert re.search(r"file-in-the-way.*\n.*caffe/build/tools/caffe.old'", ssd.output)
+    assert (ssd.source / "build/tools/caffe").read_text() == "#error stale\n"
+    assert (ssd.source / "build/tools/convert_imageset").is_symlink()
 
 
 def test_cxx_builds_against_it_by_pkg_config_and_by_cmake(ssd):
@@ -120,7 +121,7 @@ def test_an_edit_is_picked_up_and_a_broken_one_leaves_the_last_good_build(ssd):
     layer = forks.add_layer(ssd.source, "Leaking", "AMOUNT", "#define AMOUNT 7")
     ssd.run("caffe")
     assert outputs(ssd, "Leaking") == [7]
-    compiled = re.findall(r"^CXX (\S+)", (ssd.out / "logs/caffe.log").read_text(), re.M)
+    compiled = re.findall(r"^CXX (?!examples/)(\S+)", (ssd.out / "logs/caffe.log").read_text(), re.M)
     assert compiled == ["src/caffe/layers/leaking_layer.cpp"]
 
     forks.add_layer(ssd.source, "Leaking", "undeclared")

@@ -74,7 +74,7 @@ def like_ssd(folder):
     add_layer(root, "Plain", "AMOUNT", helpers="#ifndef AMOUNT\nenum { AMOUNT = 4 };\n#endif")
     # These clash through a header with no guard, which only the compiler can see.
     touch(root / "include/caffe/unguarded.hpp", "static int five() { return 5; }\n")
-    for index in range(7):
+    for index in range(5):
         add_layer(root, f"Guardless{index}", "five()", '#include "caffe/unguarded.hpp"')
     # This fails only after the precompiled header, which declares Caffe's own Net.
     touch(
@@ -83,6 +83,7 @@ def like_ssd(folder):
     )
     for stale in (
         ".build_release/src/caffe/blob.o",
+        ".build_release/tools/caffe",
         "include/caffe/proto/caffe.pb.h",
         "Makefile.config",
     ):

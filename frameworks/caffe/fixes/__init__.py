@@ -6,6 +6,7 @@ needed is read from the headers and libraries in use, never from a version numbe
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cache
 
@@ -29,6 +30,12 @@ def apply(
         *pycaffe.for_python(config),
         *pycaffe.for_several_gpus(tree, config),
     )
+
+    if "CPU_ONLY" not in tree.get("src/caffe/common.cpp", "CPU_ONLY"):
+        # Such a fork needs a GPU whatever is mended.
+        every = tuple(
+            replace(fix, precaution=True) if "need a GPU" in fix.reason else fix for fix in every
+        )
 
     @cache
     def matching(patterns: tuple[str, ...]) -> list[str]:

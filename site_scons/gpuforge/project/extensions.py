@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from gpuforge.base import files, trees
 from gpuforge.base.findings import Finding
+from gpuforge.base.paths import plain, private_folder
 from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest
 from gpuforge.engine.install_manifest import Content
@@ -70,13 +72,17 @@ def of(survey: Survey) -> Setups:
 
 
 def build(context: Context, tools: Tools, setups: Setups) -> Built:
-    copy = context.out.state / "objects" / "project"
-    files.remove(copy)
+    # Not under `out`: old Cython and distutils fail on a path that is not plain.
+    with TemporaryDirectory(dir=private_folder(setups.root)) as folder:
+        return _build(context, tools, setups, Path(folder))
+
+
+def _build(context: Context, tools: Tools, setups: Setups, copy: Path) -> Built:
     trees.sync(copy, dict(_contents(setups, tools)))
     failures, modules = [], []
     for script in map(Path, setups.scripts):
         before = set(_libraries(copy))
-        command = [str(tools.python), "setup.py", "build_ext", "--inplace"]
+        command = [str(plain(tools.python)), "setup.py", "build_ext", "--inplace"]
         with context.step.jobs.slot():
             reply = context.step.attempt(command, env=tools.environment(), cwd=copy / script.parent)
         if not reply.ok:

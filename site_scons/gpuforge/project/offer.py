@@ -45,3 +45,5 @@ class Offer:
 
     tools: Tools | None
     files: Files
+    stock_scripts: str
+    """Matches the scripts that came with the framework. What they import is not installed."""

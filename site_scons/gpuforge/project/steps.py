@@ -16,7 +16,7 @@ _IMPORT = "import sys; sys.path[0] = sys.argv[1]; __import__(sys.argv[2])"
 def declare(graph: Graph, survey: Survey, offer: Offer) -> None:
     built, needs = extensions.Built(Files(), ()), []
     if offer.tools:
-        imports = survey.imports
+        imports = survey.imports(offer.stock_scripts)
         if survey.setups:
             imports |= {"setuptools"}
         if any(name.endswith(".pyx") for name in survey.names):

@@ -27,16 +27,11 @@ class Survey:
     """The lines of its requirements files."""
     empty_submodules: tuple[str, ...]
 
-    @property
-    def imports(self) -> set[str]:
-        """Those that are not the project's own modules."""
-        parts = (part for name in self.scripts for part in Path(name).parts)
-        own = {part.partition(".")[0] for part in parts}
-        return self.every_import - own
-
-    @property
-    def every_import(self) -> set[str]:
-        return {name for age in self.scripts.values() for name in age.imports}
+    def imports(self, passed_over: str = "") -> set[str]:
+        """Those that are not its own modules, in the scripts that the pattern does not match."""
+        own = {part.partition(".")[0] for name in self.scripts for part in Path(name).parts}
+        ages = (age for name, age in self.scripts.items() if not re.fullmatch(passed_over, name))
+        return {name for age in ages for name in age.imports} - own
 
     @property
     def cuda_setups(self) -> list[str]:

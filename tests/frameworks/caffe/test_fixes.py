@@ -108,6 +108,12 @@ def test_a_call_that_was_chosen_when_compiling_is_chosen_by_whether_there_is_a_g
     assert fixed(NEW, "src/a.cpp", stub) == stub
 
 
+def test_a_fork_that_always_needs_a_gpu_is_not_said_to_do_without(fixed):
+    for core, listed in (("#ifdef CPU_ONLY", True), ("cudaStreamCreate(&s);", False)):
+        fixed(NEW, "a.cpp", "engine = A_Engine_CUDNN;", **{"src/caffe/common.cpp": core})
+        assert fixed.listed == listed
+
+
 def test_our_own_shims_are_left_alone(fixed):
     assert fixed(NEW, "include/gpuforge/cudnn.hpp", "#include <cudnn.h>") == "#include <cudnn.h>"
 

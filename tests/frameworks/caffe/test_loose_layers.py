@@ -51,10 +51,11 @@ def test_a_missing_addition_to_the_proto_is_named():
     "proto",
     [
         FIELD + MESSAGE,
+        f"// Add\r{FIELD}{MESSAGE}".encode("utf-16").decode("latin-1"),
         f"\xef\xbb\xbf// From the README\r\nmessage LayerParameter {{\r\n{FIELD}}}\r\n{MESSAGE}",
         trees.PROTO.replace("optional ScaleParameter scale_param = 142;", FIELD) + MESSAGE,
     ],
-    ids=["bare lines", "in its message", "a whole older file"],
+    ids=["bare lines", "UTF-16", "in its message", "a whole older file"],
 )
 def test_an_addition_is_merged_however_it_is_given(proto):
     merged = "".join(added({"center.cpp": USES_PROTO, "a.proto": proto})[source.PROTO].split())
