@@ -23,12 +23,13 @@ from gpuforge.project.offer import Files, Tools
 from gpuforge.project.survey import Survey
 
 _PYCAFFE = "python/caffe/_caffe.so"
+_PYCAFFE_MODULE = r"python/caffe/\w+\.py$"
 _MOST_NETS = 200
 # Every fork has these from BVLC, so they say nothing of its own age or needs.
 STOCK_SCRIPTS = (
     r"(.*/)?(scripts/(cpp_lint|copy_notebook|download_model_binary|split_caffe_proto)\.py"
     r"|python/(classify|detect|draw_net)\.py"
-    r"|(tools/extra|python/caffe/test|examples/(web_demo|finetune_flickr_style|pycaffe))/.*)"
+    r"|(tools/extra|(python|src)/caffe/test|examples/(web_demo|finetune_flickr_style|pycaffe))/.*)"
 )
 
 
@@ -42,7 +43,11 @@ class Places:
 
 def adopt(request: Request, survey: Survey) -> Request | None:
     options, roots = request.options.of(CaffeOptions), source.roots(survey.root)
-    imports_caffe = any("caffe" in script.imports for script in survey.scripts.values())
+    stock = f"{STOCK_SCRIPTS}|.*{_PYCAFFE_MODULE}"
+    own_scripts = {
+        name: script for name, script in survey.scripts.items() if not re.fullmatch(stock, name)
+    }
+    imports_caffe = any("caffe" in script.imports for script in own_scripts.values())
     if roots:
         # Among several, planning asks the user to name one.
         request = request.because(
@@ -59,10 +64,11 @@ def adopt(request: Request, survey: Survey) -> Request | None:
         return None
     if options.pycaffe is False:
         return request
-    version, why = age.python_for(survey, lambda name: not re.fullmatch(STOCK_SCRIPTS, name)) or (
-        CONDA_PYTHON,
-        "nothing in the project needs an older one",
-    )
+    counted = set(own_scripts)
+    if imports_caffe or roots == [survey.root]:  # Then its own copy of pycaffe must run too.
+        counted |= {name for name in survey.scripts if re.search(_PYCAFFE_MODULE, name)}
+    newest = CONDA_PYTHON, "nothing in the project needs an older one"
+    version, why = age.python_for(survey, counted) or newest
     return request.because(why, python=version)
 
 

@@ -26,6 +26,8 @@ def adopted(root, **options):
         ({"a.py": "'''\nprint a\n'''  # xrange(1)"}, "3.13"),
         ({"a.py": "print 'a'", "b.py": "f'{a}'", "c.py": "a: int = 1"}, "3.13"),
         ({"caffe/scripts/cpp_lint.py": "print 'a'"}, "3.13"),
+        ({"caffe/python/caffe/io.py": "imread(a, as_grey=1)"}, "3.13"),
+        ({"caffe/python/caffe/io.py": "imread(a, as_grey=1)", "a.py": "import caffe"}, "3.6"),
         ({"a.py": "x.cuda(async=True)"}, "3.6"),
         ({"a.py": "from scipy import misc\nmisc.imread(a)"}, "3.7"),
         ({"a.pyx": "cdef a = np.zeros(1, np.float)"}, "3.7"),

@@ -121,7 +121,9 @@ def test_an_edit_is_picked_up_and_a_broken_one_leaves_the_last_good_build(ssd):
     layer = forks.add_layer(ssd.source, "Leaking", "AMOUNT", "#define AMOUNT 7")
     ssd.run("caffe")
     assert outputs(ssd, "Leaking") == [7]
-    compiled = re.findall(r"^CXX (?!examples/)(\S+)", (ssd.out / "logs/caffe.log").read_text(), re.M)
+    compiled = re.findall(
+        r"^CXX (?!examples/)(\S+)", (ssd.out / "logs/caffe.log").read_text(), re.M
+    )
     assert compiled == ["src/caffe/layers/leaking_layer.cpp"]
 
     forks.add_layer(ssd.source, "Leaking", "undeclared")

@@ -1,7 +1,7 @@
 """Which Python a project was written for."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Collection
 
 from packaging.version import Version
 
@@ -14,9 +14,9 @@ _OLD_PIN = re.compile(
 )
 
 
-def python_for(survey: Survey, counts: Callable[[str], bool]) -> tuple[Version, str] | None:
-    """With the reason, or None if nothing shows an age. Only the scripts that count are weighed."""
-    ages = {name: age for name, age in survey.scripts.items() if counts(name)}
+def python_for(survey: Survey, counted: Collection[str]) -> tuple[Version, str] | None:
+    """With the reason, or None if nothing shows an age. Only the counted scripts are weighed."""
+    ages = {name: age for name, age in survey.scripts.items() if name in counted}
     python2 = [name for name, age in ages.items() if age.python2]
     if len(python2) > sum(age.python3 for age in ages.values()):
         share = f"{len(python2)} of {console.counted(len(ages), 'script')}"
