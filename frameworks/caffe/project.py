@@ -28,7 +28,7 @@ _MOST_NETS = 200
 # Every fork has these from BVLC, so they say nothing of its own age or needs.
 STOCK_SCRIPTS = (
     r"(.*/)?(scripts/(cpp_lint|copy_notebook|download_model_binary|split_caffe_proto)\.py"
-    r"|python/(classify|detect|draw_net)\.py"
+    r"|python/(classify|detect|draw_net|train)\.py"
     r"|(tools/extra|(python|src)/caffe/test|examples/(web_demo|finetune_flickr_style|pycaffe))/.*)"
 )
 

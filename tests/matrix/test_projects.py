@@ -17,7 +17,7 @@ def test_a_cmake_only_fork_with_cudnn_2_loose_layers_and_a_cuda_extension(projec
     forks.with_cudnn2_and_cmake_only(top / "caffe")
     loose = project.folder / "loose"
     forks.add_layer(loose, "Loose", "this->layer_param_.loose_param().amount()")
-    options = f"src={top}", f"layers={loose}", "cudnn=1", "arch=7.5"
+    options = f"src={top}", f"layers={loose}", "cudnn=1", "arch=7.5", "opencv=0"
     assert f"{loose}/additions.proto" in project.run("project", *options, ok=False)
     addition = "optional LooseParameter loose_param = 900;\nmessage LooseParameter { optional int32 amount = 1; }"
     touch(loose / "additions.proto", addition)
