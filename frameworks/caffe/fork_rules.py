@@ -44,7 +44,7 @@ def remarks(context: PlanContext, plan: CaffePlan) -> Iterator[Finding]:
         yield note("features-left-out", message, fix if has_switch else "", *tree.left_out)
     if tree.python2 and plan.python and plan.python.version.major > 2:
         message = f"parts of this pycaffe are Python 2, and may fail under {plan.python.version}"
-        yield warning("pycaffe-is-python2", message, context.retry(python="2.7"), *tree.python2)
+        yield warning("pycaffe-too-old", message, context.retry(python="2.7"), *tree.python2)
     known = {link for spec in libraries.specs() for link in spec.links}
     links = dict.fromkeys((*tree.links, *plan.features.links))
     unknown = [name for name in links if name not in known and not _PROVIDED.fullmatch(name)]

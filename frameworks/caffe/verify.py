@@ -68,8 +68,8 @@ def trains(context: Context, root: Path, gpus: Sequence[Gpu]) -> str:
     """From a database if it can, since that takes the threads and prefetching of a real job."""
     has_lmdb = "USE_LMDB := 1" in files.read_text(root / "Makefile.config")
     if has_lmdb:
-        images = (random.Random(label).randbytes(_SIDE * _SIDE * 3) for label in range(3))
-        write_images(context, root, [*enumerate(images)] * 8, _SIDE)
+        # One image throughout, so that every GPU's loss falls however the images are dealt out.
+        write_images(context, root, [(1, random.Random(0).randbytes(_SIDE * _SIDE * 3))] * 8, _SIDE)
     has_layer = "V1LayerParameter" in files.read_text(root / source.PROTO)
     solver = templating.render(
         "caffe/check.prototxt", steps=_STEPS, has_lmdb=has_lmdb, has_layer=has_layer

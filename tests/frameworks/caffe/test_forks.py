@@ -113,7 +113,7 @@ def test_a_fork_with_another_kind_of_layer_builds_and_is_not_benchmarked(tmp_pat
 
 def test_a_pycaffe_in_python_2_is_offered_python_2(tmp_path):
     trees.caffe(tmp_path, {"python/caffe/nets.py": "for i in xrange(2): pass"})
-    assert finding(planned(tmp_path), "pycaffe-is-python2").fix.endswith("python=2.7")
+    assert finding(planned(tmp_path), "pycaffe-too-old").fix.endswith("python=2.7")
     plan = planned(tmp_path, python="2.7")
     assert (str(plan.python.version), plan.libraries.origin, ids(plan, "warning")) == (
         "2.7",
