@@ -65,10 +65,9 @@ def verdict(root: Path) -> str:
 
 
 def trains(context: Context, root: Path, gpus: Sequence[Gpu]) -> str:
-    """From a database if it can, since that takes the threads and prefetching of a real job."""
-    has_lmdb = "USE_LMDB := 1" in files.read_text(root / "Makefile.config")
+    """On the CPU from a database, for the threads of a real job. On GPUs, summing.py does that."""
+    has_lmdb = not gpus and "USE_LMDB := 1" in files.read_text(root / "Makefile.config")
     if has_lmdb:
-        # One image throughout, so that every GPU's loss falls however the images are dealt out.
         write_images(context, root, [(1, random.Random(0).randbytes(_SIDE * _SIDE * 3))] * 8, _SIDE)
     has_layer = "V1LayerParameter" in files.read_text(root / source.PROTO)
     solver = templating.render(
