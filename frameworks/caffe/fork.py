@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from frameworks.caffe import makefile_text, source
 from frameworks.caffe.choices import CaffeTree, Features
 from frameworks.caffe.source import Tree
-from gpuforge.base import python_age, records
+from gpuforge.base import cxx_text, python_age, records
 from gpuforge.host import libraries
 
-_INCLUDE = re.compile(r'#[ \t]*include[ \t]*[<"]([^">\n]+)')
 _CUDA_HEADER = re.compile(
     r"cuda\w*\.h|cublas\w*\.h|curand\w*\.h|cudnn\.h|driver_types\.h|thrust/.*"
 )
@@ -24,7 +23,7 @@ def probe(tree: Tree, loose_layers: Sequence[Tree], features: Features) -> Caffe
     compiled = r"(src/caffe|include|tools)/(?!.*\btest/).*\.(cpp|hpp|h|cu|cuh)"
     code = {name: text for name, text in tree.items() if re.fullmatch(compiled, name)}
     added = [text for loose in loose_layers for text in loose.values()]
-    included = {name for text in (*code.values(), *added) for name in _INCLUDE.findall(text)}
+    included = {name for text in (*code.values(), *added) for name in cxx_text.includes(text)}
     extras = records.table("cuda_extras")
     cuda_parts = tuple(name for name, row in extras.items() if row["header"] in included)
     if not tree:
@@ -108,7 +107,7 @@ def _uses_of_cuda(code: Tree) -> Iterator[str]:
 
 
 def _unconditional_includes(text: str) -> Iterator[str]:
-    text = re.sub(r"//[^\n]*|/\*.*?\*/", "", text, flags=re.S)
+    text = cxx_text.without_comments(text)
     has_guard = re.match(r"\s*#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b", text)
     depth = -1 if has_guard else 0
     for line in re.findall(r"^[ \t]*(#.*)", text, re.M):
@@ -117,4 +116,4 @@ def _unconditional_includes(text: str) -> Iterator[str]:
         elif re.match(r"#\s*endif", line):
             depth -= 1
         elif depth <= 0:
-            yield from _INCLUDE.findall(line)
+            yield from cxx_text.includes(line)

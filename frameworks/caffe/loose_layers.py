@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
 from frameworks.caffe import proto_text, unity
-from gpuforge.base import files, trees
+from gpuforge.base import cxx_text, files, trees
 from gpuforge.base.findings import Stop, error
 
-_PROTO = "src/caffe/proto/caffe.proto"
 _SOURCES = (".cpp", ".cu")
 _HEADERS = (".hpp", ".h", ".cuh")
 _DEFINES_A_LAYER = r"REGISTER_LAYER_C|INSTANTIATE_(CLASS|LAYER_GPU)"
@@ -34,11 +33,13 @@ def add(
     """`loose` has each folder's files. One with the name of Caffe's own takes its place."""
     placed = {}
     for folder, contents in loose.items():
-        included = re.findall(r'#\s*include\s*[<"]([^">\n]+)', "\n".join(contents.values()))
+        included = cxx_text.includes("\n".join(contents.values()))
         for name, text in contents.items():
             if name.endswith(".proto"):
                 addition = files.decode(text.encode("latin-1")).encode().decode("latin-1")
-                tree[_PROTO] = proto_text.merged(tree[_PROTO], addition, folder / name)
+                tree[proto_text.PATH] = proto_text.merged(
+                    tree[proto_text.PATH], addition, folder / name
+                )
             elif place := _place(PurePosixPath(name), text, included, tree):
                 log(f"{folder / name} {'replaces' if place in tree else 'is added as'} {place}")
                 tree[place], placed[place] = text, folder
@@ -63,7 +64,7 @@ def _place(
 
 
 def _check_proto(tree: Mapping[str, str], placed: Mapping[str, Path]) -> None:
-    declared = set(re.findall(r"\w+", unity.without_comments(tree[_PROTO]).lower()))
+    declared = set(re.findall(r"\w+", unity.without_comments(tree[proto_text.PATH]).lower()))
     for place, folder in placed.items():
         code = unity.without_comments(tree[place])
         used = re.findall(r"param(?:_|\(\))?\s*\.\s*(?:has_|mutable_)?(\w+_param)\s*\(", code)

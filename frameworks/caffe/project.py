@@ -1,7 +1,6 @@
 """Caffe for a published project: which one it brings, and where its scripts look for the build."""
 
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,8 +55,8 @@ def adopt(request: Request, survey: Survey) -> Request | None:
     elif not options.caffe_src and (
         empty := [n for n in survey.empty_submodules if "caffe" in n.lower()]
     ):
-        fix = f"git -C {shlex.quote(str(survey.root))} submodule update --init --recursive"
-        raise Stop(error("not-a-source-tree", f"the project's {empty[0]} is empty", fix))
+        message = f"the project's {empty[0]} is empty"
+        raise Stop(error("not-a-source-tree", message, survey.submodule_fix))
     elif loose_layers.are_in(survey.root):
         request = request.because("the project has layers, and no Caffe", layers=(survey.root,))
     elif not (imports_caffe or _nets(survey) or options.caffe_src):

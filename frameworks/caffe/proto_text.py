@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from gpuforge.base import cxx_text
 from gpuforge.base.findings import Stop, error
 
-_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.S)
+PATH = "src/caffe/proto/caffe.proto"
 _BLOCK = re.compile(r"(?:message|enum)\s+(\w+)\s*\{(.*)\}", re.S)
 _FIELD = re.compile(r"(?:(?:optional|repeated|required)\s+[\w.]+\s+)?(\w+)\s*=\s*(\d+)")
 
@@ -52,7 +53,7 @@ def _name(statement: str) -> str:
 
 
 def _statements(text: str) -> Iterator[str]:
-    text = _COMMENT.sub(lambda found: found[1] or " ", text)
+    text = cxx_text.without_comments(text)
     depth = start = 0
     for mark in re.finditer(r'"(?:\\.|[^"\\\n])*"|[{};]', text):
         depth += {"{": 1, "}": -1}.get(mark[0], 0)

@@ -27,7 +27,8 @@ class Built:
 def write_config(context: Context, config: Config, own: source.Own) -> None:
     out = context.out
     if own.layers:
-        source.load(context, own)  # It refuses layers that lack their part of caffe.proto.
+        # It refuses layers that lack their part of caffe.proto.
+        source.load(context, own, with_data=False)
     install_manifest.publish(out, "caffe-config", {"caffe/Makefile.config": config.text})
     context.step.relies_on.append(out / "caffe/Makefile.config")
     context.step.say(f"Wrote {out / 'caffe/Makefile.config'}")
@@ -73,7 +74,7 @@ def nccl_functions(context: Context, own: source.Own) -> str:
     # A copy of NCCL's own header names every function.
     texts = [
         text
-        for name, text in source.load(context, own).items()
+        for name, text in source.load(context, own, with_data=False).items()
         if re.search(_COMPILED, name) and Path(name).name != "nccl.h"
     ]
     return functions.needed_by(map(unity.without_comments, texts))

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from frameworks.caffe import loose_layers
+from frameworks.caffe import loose_layers, proto_text
 from gpuforge.base import files, records, trees
 from gpuforge.cache import sources
 from gpuforge.cache.context import Context
@@ -26,7 +26,8 @@ PINNED = sources.Pinned(
     ),
 )
 
-PROTO = "src/caffe/proto/caffe.proto"
+PROTO = proto_text.PATH
+CORE = "src/caffe/common.cpp"
 BENCHMARK_LAYER = "src/caffe/gpuforge/fixed_batch_layer.cpp"
 _CODE_FOLDERS = {"src", "include", "tools", "python"}
 _BUILD_OUTPUT = (".o", ".d", ".a", ".so", ".bin", ".pyc", ".pb.h", ".pb.cc", "_pb2.py")
@@ -80,8 +81,8 @@ def names(folder: Path) -> list[str]:
         if top in _CODE_FOLDERS:
             return inner.name != "__pycache__" and inner != Path("python/caffe/proto")
         is_output = top in ("build", "distribute") or (root / inner / "CMakeCache.txt").exists()
-        is_data = len(inner.parts) > (2 if top in ("data", "jobs") else 5)
-        return not (is_output or is_data or (root / inner).is_symlink())
+        is_deep = len(inner.parts) > (2 if top in ("data", "jobs") else 5)
+        return not (is_output or is_deep or (root / inner).is_symlink())
 
     every = trees.select(
         root, enters, lambda name: not name.name.endswith(_BUILD_OUTPUT + _RUN_OUTPUT)
@@ -112,13 +113,18 @@ def _small(root: Path, data: list[str]) -> list[str]:
 def fetch(context: Context, own: Own) -> Path:
     if own.path is None:
         return sources.pinned(context.cache, PINNED)
-    return roots(sources.own(context.cache, own.path))[0]
+    folder = sources.own(context.cache, own.path)
+    if own.path.is_dir():
+        return roots(folder)[0]
+    # As planning reads an archive: whatever the folders on the way are called.
+    return min(folder.rglob(PROTO), key=lambda proto: len(proto.parts)).parents[3]
 
 
-def load(context: Context, own: Own) -> Tree:
+def load(context: Context, own: Own, *, with_data: bool = True) -> Tree:
     """The source as it is, with the loose layers, and gpuforge's shim headers and input layer."""
     root = fetch(context, own)
-    tree = read(root, names(root)) | read(NATIVE, list(files.walk(NATIVE)))
+    chosen = [name for name in names(root) if with_data or not is_data(name)]
+    tree = read(root, chosen) | read(NATIVE, list(files.walk(NATIVE)))
     if not has_makefile(tree):
         tree |= read(sources.pinned(context.cache, PINNED), ["Makefile"])
     if not suits_benchmark(tree):
@@ -138,6 +144,11 @@ def suits_benchmark(tree: Tree) -> bool:
     two_types = r"template\s*<\s*typename \w+,[^>]*>\s*class Layer\b"
     has_layers = all(f"message {name}Parameter" in tree[PROTO] for name in ("BatchNorm", "Scale"))
     return has_layers and not re.search(two_types, tree.get("include/caffe/layer.hpp", ""))
+
+
+def starts_without_gpu(core: str) -> bool:
+    """A fork that has dropped CPU_ONLY from its CORE opens a GPU as it starts, in either mode."""
+    return "CPU_ONLY" in core
 
 
 def edit(tree: Tree, name: str, pattern: str, replacement: str, count: int = 0) -> None:

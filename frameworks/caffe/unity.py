@@ -12,6 +12,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from gpuforge.base import cxx_text
+
 FOLDER = "gpuforge/joined"
 _NOISE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'', re.S)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\r?\n)*.*", re.M)
@@ -76,9 +78,7 @@ def _twice_defined(
     for name in outlines:
         reached = [name]
         for one in reached:
-            included = (
-                f"include/{path}" for path in re.findall(r'#\s*include\s*[<"]([^">]+)', tree[one])
-            )
+            included = (f"include/{path}" for path in cxx_text.includes(tree[one]))
             reached += [path for path in included if path in headers and path not in reached]
         found[name] = {
             word: one for one in reached for word in every[one].defines if counts[word] > 1

@@ -45,7 +45,7 @@ def build(
 def runs(context: Context, root: Path, python: Path | None) -> None:
     loading.check(context.step, root / "build/tools/caffe")
     script = "import sys; sys.path.insert(0, sys.argv[1]); import caffe"
-    if starts_without_gpu(root):
+    if _starts_without_gpu(root):
         trains(context, root, ())
         script += "; caffe.set_mode_cpu()"
     if python:
@@ -53,13 +53,12 @@ def runs(context: Context, root: Path, python: Path | None) -> None:
         context.step.run([python, "-B", "-c", script, root / "python"], env={}, cwd=Path("/"))
 
 
-def starts_without_gpu(root: Path) -> bool:
-    """A fork that has dropped CPU_ONLY from its core opens a GPU as it starts, in either mode."""
-    return "CPU_ONLY" in files.read_text(root / "src/caffe/common.cpp")
+def _starts_without_gpu(root: Path) -> bool:
+    return source.starts_without_gpu(files.read_text(root / source.CORE))
 
 
 def verdict(root: Path) -> str:
-    if starts_without_gpu(root):
+    if _starts_without_gpu(root):
         return "loads and trains on the CPU"
     return "loads. This fork needs a GPU even in its CPU mode, so that is all that was checked here"
 

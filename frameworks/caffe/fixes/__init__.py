@@ -6,7 +6,6 @@ needed is read from the headers and libraries in use, never from a version numbe
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from fnmatch import fnmatch
 from functools import cache
 
@@ -21,7 +20,7 @@ def apply(
 ) -> dict[str, list[str]]:
     """Edits the tree, and returns the files that were changed for each reason."""
     applied: dict[str, list[str]] = {}
-    every = (
+    every = [
         *makefile.fixes(tree, config),
         *cxx.for_libraries(config),
         *(cxx.for_compiler(config) if is_fork else ()),
@@ -29,13 +28,9 @@ def apply(
         *nvidia.for_cudnn(config),
         *pycaffe.for_python(config),
         *pycaffe.for_several_gpus(tree, config),
-    )
-
-    if "CPU_ONLY" not in tree.get("src/caffe/common.cpp", "CPU_ONLY"):
-        # Such a fork needs a GPU whatever is mended.
-        every = tuple(
-            replace(fix, precaution=True) if "need a GPU" in fix.reason else fix for fix in every
-        )
+    ]
+    if source.CORE not in tree or source.starts_without_gpu(tree[source.CORE]):
+        every += nvidia.for_running_without_gpu(config)
 
     @cache
     def matching(patterns: tuple[str, ...]) -> list[str]:

@@ -11,7 +11,7 @@ NVML = "linked with the driver's NVML, it would not start where there is no driv
 _CUDA_SHIM = '"gpuforge/cuda.hpp"'
 
 
-def for_cuda(config: Config) -> Iterator[Fix]:
+def for_running_without_gpu(config: Config) -> Iterator[Fix]:
     cuda = config.toolchain.cuda_dir
     if cuda is None:
         return
@@ -19,6 +19,16 @@ def for_cuda(config: Config) -> Iterator[Fix]:
     threads, call = ("src/caffe/internal_thread.cpp",), r"CUDA_CHECK\(cuda[GS]etDevice\("
     yield including(reason, threads, _CUDA_SHIM, call)
     yield Fix(reason, threads, call, r"if (gpuforge::HasGpu()) \g<0>")
+    if (cuda / "include/cudnn.h").exists():
+        reason = "a cuDNN build would need a GPU even to run on the CPU"
+        either = r"engine = gpuforge::HasGpu() ? \1_CUDNN : \1_CAFFE;"
+        yield Fix(reason, CXX, r"\bengine = (\w+_Engine)_CUDNN;", either)
+
+
+def for_cuda(config: Config) -> Iterator[Fix]:
+    cuda = config.toolchain.cuda_dir
+    if cuda is None:
+        return
     reason = "a CUDA build would call the GPU even in its CPU mode"
     either = (
         r"(?m)^#ifdef CPU_ONLY(\s+\w+\([^;#]*\);\s+)#else(\s+\w+(?:GPU|_gpu)\([^;#]*\);\s+)#endif"
@@ -74,9 +84,6 @@ def for_cudnn(config: Config) -> Iterator[Fix]:
     if cuda and (cuda / "include/cudnn.h").exists():
         reason = "cuDNN removed or changed calls that Caffe makes"
         yield Fix(reason, CXX, r'(#\s*include\s*)[<"]cudnn\.h[>"]', r'\1"gpuforge/cudnn.hpp"')
-        reason = "a cuDNN build would need a GPU even to run on the CPU"
-        either = r"engine = gpuforge::HasGpu() ? \1_CUDNN : \1_CAFFE;"
-        yield Fix(reason, CXX, r"\bengine = (\w+_Engine)_CUDNN;", either)
         # Caffe's own copy knows none of cuDNN 9's statuses, and hides the library's.
         own_copy = r"^(inline const char ?\* ?(?:CUDNNWINAPI )?cudnnGetErrorString)\("
         yield Fix("cuDNN names its own errors", CXX, own_copy, r"\1Unused(")

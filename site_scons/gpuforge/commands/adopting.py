@@ -1,6 +1,5 @@
 """src=: lets the framework that a project uses set the options that the user has left alone."""
 
-import shlex
 from dataclasses import replace
 
 from gpuforge.base import registry
@@ -28,5 +27,5 @@ def with_project(request: Request) -> Request:
     titles = " or ".join(one.title for one in registry.frameworks() if one.serves_projects)
     fix = "name the project's top folder; for custom ops, see ops= in the manual"
     if found.empty_submodules:
-        fix = f"git -C {shlex.quote(str(root))} submodule update --init --recursive"
+        fix = found.submodule_fix
     raise Stop(error("project-unknown", f"src={root} has nothing that uses {titles}", fix))

@@ -1,6 +1,7 @@
 """Reads the folder that src= names. Nothing in it is run."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -32,6 +33,10 @@ class Survey:
         own = {part.partition(".")[0] for name in self.scripts for part in Path(name).parts}
         ages = (age for name, age in self.scripts.items() if not re.fullmatch(passed_over, name))
         return {name for age in ages for name in age.imports} - own
+
+    @property
+    def submodule_fix(self) -> str:
+        return f"git -C {shlex.quote(str(self.root))} submodule update --init --recursive"
 
     @property
     def cuda_setups(self) -> list[str]:

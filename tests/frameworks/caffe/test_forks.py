@@ -1,6 +1,8 @@
 """What planning sees in a fork, and which of its files are taken."""
 
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,6 +23,14 @@ def planned(path, *targets, **options):
 
 def finding(plan, id):
     return next(one for one in plan.findings if one.id == id)
+
+
+def test_the_caffe_that_planning_saw_in_an_archive_is_the_one_that_is_built(tmp_path, cache):
+    trees.caffe(tmp_path / "paper/build/caffe")
+    touch(tmp_path / "paper/README")
+    archive = Path(shutil.make_archive(tmp_path / "paper", "zip", tmp_path, "paper"))
+    assert ids(planned(str(archive)), "error") == []
+    assert source.fetch(SimpleNamespace(cache=cache), source.own(archive, ())).name == "caffe"
 
 
 @pytest.mark.parametrize("packing", ["", "zip", "gztar"])

@@ -1,0 +1,15 @@
+"""What can be read from C++ without a compiler."""
+
+import re
+
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*[<"]([^">\n]+)')
+_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.S)
+
+
+def without_comments(text: str) -> str:
+    """Strings stay."""
+    return _COMMENT.sub(lambda found: found[1] or " ", text)
+
+
+def includes(text: str) -> list[str]:
+    return _INCLUDE.findall(text)
