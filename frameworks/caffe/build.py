@@ -23,8 +23,6 @@ from gpuforge.diagnose import reader
 from gpuforge.engine import resuming
 from gpuforge.nvidia.archs import DeviceCode
 
-# A source that is being edited gets units as small as this many jobs would: an edit recompiles one.
-_JOBS_TO_EDIT = 4
 _TODAYS_MATHS = "#define GPUFORGE_TODAYS_MATHS\n#line 1\n"
 
 
@@ -165,8 +163,8 @@ class BuildTree:
             return self.context.step.make(["make", *arguments], env=env, cwd=plain(self.root))
 
     def _joining(self, lists: Sequence[SourceList]) -> Joining:
-        jobs = max(self.context.step.jobs.count, _JOBS_TO_EDIT if self.settings.source.path else 1)
-        stored, joined_for = stored_in(self.root), jobs if self.settings.unity else None
+        joined_for = self.context.step.jobs.count if self.settings.unity else None
+        stored = stored_in(self.root)
         return regrouped(stored, self.tree, lists, joined_for, self.edited).saved_in(self.root)
 
 

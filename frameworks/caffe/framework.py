@@ -1,5 +1,7 @@
 """Caffe, as the core sees it."""
 
+from pathlib import Path
+
 from packaging.version import Version
 
 from frameworks.caffe import config_import, planning, project, source_trees
@@ -35,8 +37,9 @@ class Caffe(Framework):
     }
     colours = ("#1f6fb2", "#58a6e8")
     builds_each_variant = True
-    serves_projects = True
+    packages = "caffe|pycaffe"
 
+    claim = staticmethod(project.claim)
     adopt = staticmethod(project.adopt)
     read_sources = staticmethod(source_trees.read)
     conflicts = staticmethod(planning.conflicts)
@@ -53,7 +56,8 @@ class Caffe(Framework):
             request = request.with_defaults(nccl="1")
         if libraries := lock.parts.get("libraries"):
             cuda, nccl, cudnn = (lock.parts.get(name) for name in ("cuda", "nccl", "cudnn"))
-            if (python := lock.parts.get("python")) and python.origin == "conda":
+            python = lock.parts.get("python")
+            if python and python.origin == "conda" and python.version != CONDA_PYTHON:
                 request = request.with_defaults(python=python.version)
             request = request.with_defaults(
                 deps=libraries.origin,
@@ -65,7 +69,9 @@ class Caffe(Framework):
         return config_import.read(request).request
 
     def is_named(self, request: Request, plan: Plan) -> bool:
-        named = request.given.keys() & {"cuda", "nccl", "cudnn", "cxx", "python"}
+        named = request.given.keys() & {"cuda", "nccl", "cudnn", "cxx"}
+        if "python" in request.given and isinstance(request.options.python, Path):
+            named.add("python")
         return bool(named) and not plan.of(CaffePlan).compiler
 
     def supplied_options(self, plan: Plan) -> list[dict[str, object]]:

@@ -12,6 +12,7 @@ from gpuforge.base.paths import is_plain
 
 # Past this many, more joined units only parse the same headers more often.
 _MOST_UNITS = 12
+_FEWEST_IN_A_PART = 12
 _RECORD = ".joining.json"
 
 
@@ -74,8 +75,22 @@ def regrouped(
             # An edited or new file is compiled alone, so that editing it again is quick.
             stay = set(names) - joining.apart - set(edited)
             kept = [[name for name in group if name in stay] for group in groups[one.variable]]
+            kept = _with_changed_ones_split(groups[one.variable], kept, jobs)
             grouped = {name for group in kept for name in group}
             while kept and not kept[-1]:
                 kept.pop()
             groups[one.variable] = kept + [[name] for name in names if name not in grouped]
     return replace(joining, groups=groups)
+
+
+def _with_changed_ones_split(
+    before: list[list[str]], after: list[list[str]], jobs: int
+) -> list[list[str]]:
+    """A unit that has lost a file is compiled again anyway, so every job takes a part of it."""
+    stay, parts = [], []
+    for old, new in zip(before, after, strict=True):
+        count = min(jobs, len(new) // _FEWEST_IN_A_PART) if new != old else 1
+        first, *rest = (new[start::count] for start in range(count)) if count > 1 else [new]
+        stay.append(first)
+        parts += rest
+    return stay + parts

@@ -6,7 +6,6 @@ from pathlib import Path
 from packaging.version import Version
 
 from frameworks.caffe.choices import CaffeSources, Features, Libraries
-from frameworks.caffe.options import CaffeOptions
 from gpuforge.base import versions
 from gpuforge.base.findings import Finding, Stop, error, note, warning
 from gpuforge.host.libraries import specs
@@ -49,7 +48,7 @@ def choose(
     mismatch = _abi_mismatch(context, gcc) if gcc else None
 
     deps = context.options.deps
-    supplies_python = isinstance(context.options.of(CaffeOptions).python, Version)
+    supplies_python = isinstance(context.options.python, Version)
     if deps != "system" and (deps == "conda" or supplies_python or missing or not gcc or mismatch):
         reason = f"the system lacks {', '.join(missing)}" if missing else "no installed gcc suits"
         reason = "they go with the supplied Python" if supplies_python else reason
@@ -69,7 +68,7 @@ def choose(
             raise Stop(error("gcc-too-old", message, context.retry(deps="system")))
 
     if supplies_python and not python:
-        version = context.options.of(CaffeOptions).python
+        version = context.options.python
         message = f"Python {version} is supplied only with conda-forge's libraries and gcc"
         newer_cuda = {} if compiler.from_conda(allowed, "") else {"cuda": "11.8"}
         fix = context.retry(deps="conda", cxx="auto", **newer_cuda)
@@ -104,7 +103,7 @@ def _needed(context: PlanContext, features: Features) -> tuple[str, ...]:
 
 
 def _named_python(context: PlanContext) -> Python | None:
-    path = context.options.of(CaffeOptions).python
+    path = context.options.python
     if not isinstance(path, Path):
         return None
     python = context.host.python(path)
@@ -134,7 +133,7 @@ def _system_python(context: PlanContext) -> Interpreter | None:
     if named := _named_python(context):
         why = f"python= names {named.path}"
         return Interpreter(named.version, "user", why, named) if named.boost_python else None
-    asked = context.options.of(CaffeOptions).python
+    asked = context.options.python
     for python in context.host.pythons:
         if asked not in (None, versions.series(python.version)):
             continue
@@ -165,7 +164,7 @@ def _from_conda(
 
 
 def _conda_python(context: PlanContext) -> Interpreter:
-    asked = context.options.of(CaffeOptions).python
+    asked = context.options.python
     if isinstance(asked, Version):
         _check_boost_python(context, asked)
         return Interpreter(asked, "conda", context.request.reasons.get("python", f"python={asked}"))

@@ -1,31 +1,18 @@
 """Caffe's options."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import Version
-
 from frameworks.caffe import loose_layers, source
-from gpuforge.base import own_files, versions
+from gpuforge.base import own_files
 from gpuforge.options import parsers
 from gpuforge.options.schema import Options, build_option, run_option
-
-
-def _python(text: str) -> Path | Version | None:
-    is_version = re.fullmatch(r"[0-9]\.[0-9]{1,2}(\.[0-9]{1,2})?", text)
-    return versions.series(Version(text)) if is_version else parsers.program(text)
 
 
 @dataclass(frozen=True)
 class CaffeOptions(Options):
     nccl_funcs: str = build_option(
         "caffe", parsers.choice("caffe", "all"), "caffe (only the collectives it calls), all"
-    )
-    python: Path | Version | None = build_option(
-        None,
-        _python,
-        "auto, a version to supply (2.7, 3.6 to 3.13), or an interpreter: for pycaffe",
     )
     unity: bool = build_option(True, parsers.flag, "1 (joined translation units), 0")
     caffe_src: Path | None = build_option(

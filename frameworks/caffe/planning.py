@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from frameworks.caffe import config_import, fork_rules, library_rules
@@ -29,9 +30,13 @@ def conflicts(context: PlanContext) -> Iterator[Finding]:
 def choose(context: PlanContext, plan: Plan) -> Plan:
     options, tree = context.options.of(CaffeOptions), context.sources.of(CaffeSources).caffe
     plan = replace(plan.of(CaffePlan), features=_features(context))
-    if options.python and not plan.features.pycaffe:
+    is_only_for_caffe = isinstance(options.python, Path) or context.request.targets == ("caffe",)
+    if options.python and is_only_for_caffe and not plan.features.pycaffe:
         message = "python= names pycaffe's interpreter, and pycaffe is off"
         raise Stop(error("option-conflict", message, context.retry(python="auto")))
+    if options.requirements and context.request.targets == ("caffe",) and not plan.features.pycaffe:
+        message = "requirements= is for pycaffe's Python, and pycaffe is off"
+        raise Stop(error("option-conflict", message, context.retry(pycaffe=1)))
     if options.nccl == "0" and context.request.wants("nccl"):
         message = "the target nccl provides NCCL, and nccl=0 turns it off"
         raise Stop(error("option-conflict", message, context.retry(nccl=1)))

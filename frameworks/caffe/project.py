@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from frameworks.caffe import loose_layers, source
 from frameworks.caffe.config import Config
 from frameworks.caffe.library_rules import CONDA_PYTHON
@@ -18,8 +20,9 @@ from gpuforge.engine import install_manifest
 from gpuforge.engine.install_manifest import Moved
 from gpuforge.options.request import Request
 from gpuforge.project import age
-from gpuforge.project.offer import Files, Tools
+from gpuforge.project.offer import Claim, Files, Tools
 from gpuforge.project.survey import Survey
+from gpuforge.toolchain import python_layer
 
 _PYCAFFE = "python/caffe/_caffe.so"
 _PYCAFFE_MODULE = r"python/caffe/\w+\.py$"
@@ -40,31 +43,29 @@ class Places:
     nets: tuple[str, ...]
 
 
-def adopt(request: Request, survey: Survey) -> Request | None:
+def claim(request: Request, survey: Survey) -> Claim:
+    options = request.options.of(CaffeOptions)
+    has_sources = bool(options.caffe_src or source.roots(survey.root) or _empty_caffes(survey))
+    users = len(_importers(survey)) + bool(_nets(survey))
+    return Claim(has_sources or loose_layers.are_in(survey.root), users)
+
+
+def adopt(request: Request, survey: Survey) -> Request:
     options, roots = request.options.of(CaffeOptions), source.roots(survey.root)
-    stock = f"{STOCK_SCRIPTS}|.*{_PYCAFFE_MODULE}"
-    own_scripts = {
-        name: script for name, script in survey.scripts.items() if not re.fullmatch(stock, name)
-    }
-    imports_caffe = any("caffe" in script.imports for script in own_scripts.values())
     if roots:
         # Among several, planning asks the user to name one.
         request = request.because(
             "the project has it", caffe_src=survey.root if roots[1:] else roots[0]
         )
-    elif not options.caffe_src and (
-        empty := [n for n in survey.empty_submodules if "caffe" in n.lower()]
-    ):
+    elif not options.caffe_src and (empty := _empty_caffes(survey)):
         message = f"the project's {empty[0]} is empty"
         raise Stop(error("not-a-source-tree", message, survey.submodule_fix))
     elif loose_layers.are_in(survey.root):
         request = request.because("the project has layers, and no Caffe", layers=(survey.root,))
-    elif not (imports_caffe or _nets(survey) or options.caffe_src):
-        return None
     if options.pycaffe is False:
         return request
-    counted = set(own_scripts)
-    if imports_caffe or roots == [survey.root]:  # Then its own copy of pycaffe must run too.
+    counted = set(_own_scripts(survey))
+    if _importers(survey) or roots == [survey.root]:  # Then its copy of pycaffe must run too.
         counted |= {name for name in survey.scripts if re.search(_PYCAFFE_MODULE, name)}
     newest = CONDA_PYTHON, "nothing in the project needs an older one"
     version, why = age.python_for(survey, counted) or newest
@@ -82,16 +83,24 @@ def places(survey: Survey, caffe_src: Path | None) -> Places:
 def tools(_: Context, built: Built, config: Config) -> Tools:
     root, python = built.root, config.libraries.python
     assert python
-    held = ("numpy", "protobuf", "caffe", "pycaffe")
-    compilers = plain((root / "toolchain").readlink())
-    return Tools(root / "bin/python", str(versions.series(python.version)), compilers, held)
+    have, limits = python_layer.packages_in(python.site_dirs), []
+    if numpy := have.get("numpy"):
+        # What was compiled against one NumPy runs under a later one of the same major version.
+        limits.append(f"numpy>={numpy.version},<{Version(numpy.version).major + 1}")
+    if protobuf := have.get("protobuf"):
+        limits.append(f"protobuf=={protobuf.version}")
+    version, compilers = versions.series(python.version), plain((root / "toolchain").readlink())
+    return Tools(root / "bin/python", str(version), compilers, tuple(limits), ("numpy",))
 
 
 def built_files(context: Context, built: Built, config: Config, project: Places) -> Files:
-    root, has_python = built.root, config.libraries.python is not None
+    root, python = built.root, config.libraries.python
+    has_python = python is not None
+    needs = f"Caffe {built.versions['Caffe']}"
+    needs += f" with Python {versions.series(python.version)}" if python else ""
     if project.caffe is None:
         _check_layer_types(context, root, project)
-        return Files({}, ((".", "caffe"),) if has_python else ())
+        return Files({}, ((".", "caffe"),) if has_python else (), needs=needs)
     links = {"build": root / "build"}
     if has_python:
         links |= {
@@ -99,7 +108,8 @@ def built_files(context: Context, built: Built, config: Config, project: Places)
             "python/caffe/proto": root / "python/caffe/proto",
         }
     modules = ((str(Path(project.caffe, "python")), "caffe"),) if has_python else ()
-    return Files({str(Path(project.caffe, name)): path for name, path in links.items()}, modules)
+    placed = {str(Path(project.caffe, name)): path for name, path in links.items()}
+    return Files(placed, modules, needs=f"its own {needs}")
 
 
 def _forwarder(context: Context, root: Path, config: Config) -> Path:
@@ -115,6 +125,19 @@ def _forwarder(context: Context, root: Path, config: Config) -> Path:
     install_manifest.publish(context.out, "project-caffe", {name: Moved(draft)})
     context.step.relies_on.append(context.out / name)
     return context.out / name
+
+
+def _own_scripts(survey: Survey) -> list[str]:
+    stock = f"{STOCK_SCRIPTS}|.*{_PYCAFFE_MODULE}"
+    return [name for name in survey.scripts if not re.fullmatch(stock, name)]
+
+
+def _importers(survey: Survey) -> list[str]:
+    return [name for name in _own_scripts(survey) if "caffe" in survey.scripts[name].imports]
+
+
+def _empty_caffes(survey: Survey) -> list[str]:
+    return [name for name in survey.empty_submodules if "caffe" in name.lower()]
 
 
 def _nets(survey: Survey) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from gpuforge.cache.context import Context
 from gpuforge.export.bundle.contents import LIBRARIES, BundleContents
 from gpuforge.export.bundle.licences import Package
 from gpuforge.host.machine import under
+from gpuforge.project.offer import Tools
 
 _PYTHON = "runtime/pycaffe"
 
@@ -20,6 +21,8 @@ class CaffeInBundle:
     configured: config.Config
     builds: Sequence[Built]
     link_checker: Path | None
+    tools: Tools | None
+    """So that its packages are installed first."""
 
     def add_to(self, contents: BundleContents) -> None:
         configured, link_checker = self.configured, self.link_checker
@@ -28,15 +31,12 @@ class CaffeInBundle:
             name = built.root.name
             contents.add_built(name)
             contents.add_receipt(name)
-            binaries = under(built.root, "bin/*", "lib/*.so", "python/caffe/*.so")
-            contents.add_libraries_of(
-                path for path in binaries if not path.name.startswith(("python", "pip"))
-            )
+            binaries = under(built.root, "build/tools/*.bin", "lib/*.so", "python/caffe/*.so")
+            contents.add_libraries_of(binaries)
             for link in (*configured.runtime_dirs, config.BUNDLED):
                 contents.link(f"{name}/.deps/{link}", LIBRARIES)
             if python := configured.libraries.python:
-                own = python_folder.for_bundle(python, f"../{_PYTHON}")
-                contents.entries |= {f"{name}/{path}": entry for path, entry in own.items()}
+                contents.add_layer(name, python_folder.layer(python), _PYTHON)
         if python := configured.libraries.python:
             contents.add_environment(python.executable.parents[1], _PYTHON)
         if (cuda := configured.runtime_dirs.get("cuda")) and under(cuda, "libcudnn.so*"):

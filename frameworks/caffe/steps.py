@@ -20,7 +20,7 @@ from frameworks.caffe.options import CaffeOptions
 from gpuforge.engine.graph import Graph, call
 from gpuforge.framework import Declared
 from gpuforge.plan.run import Run
-from gpuforge.project import survey
+from gpuforge.project import packages, survey
 from gpuforge.project.offer import Offer
 from gpuforge.toolchain import compilers
 
@@ -92,19 +92,16 @@ def declare(graph: Graph, run: Run) -> Declared:
         )
 
     driver = CaffeDriver(builds, plan, team, options.tf32, tree.has_clip, options.solver)
-    packed = shipping.CaffeInBundle(configured, [*builds.values()], link_checker)
-    return Declared(driver, packed, _offer(graph, run, builds[options.variants[-1]], configured))
-
-
-def _offer(graph: Graph, run: Run, built: recipe.Built, configured: config.Config) -> Offer | None:
-    options = run.options.of(CaffeOptions)
-    if not (options.src and run.request.wants("project")):
-        return None
-    tools = None
-    if run.plan.of(CaffePlan).python:
+    built, tools = builds[options.variants[-1]], None
+    is_projects = run.request.adopter == "caffe" and run.request.wants("project")
+    if plan.python and (is_projects or packages.are_asked_for(run, "caffe")):
         finding = call(project.tools, built, configured)
-        tools = graph.step("project-tools", "Finding the project's Python and compilers", finding)
+        tools = graph.step("caffe-tools", "Finding Caffe's Python and compilers", finding)
+        tools = packages.declare(graph, run, "caffe", tools, ["caffe"])
+    packed = shipping.CaffeInBundle(configured, [*builds.values()], link_checker, tools)
+    if not (options.src and is_projects):
+        return Declared(driver, packed)
     places = project.places(survey.read(options.src), options.caffe_src)
     finding_files = call(project.built_files, built, configured, places)
     built_files = graph.step("project-caffe", "Preparing Caffe for the project", finding_files)
-    return Offer(tools, built_files, project.STOCK_SCRIPTS)
+    return Declared(driver, packed, Offer(tools, built_files, project.STOCK_SCRIPTS))

@@ -21,6 +21,7 @@ _MACRO = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.M)
 _LASTING_PRAGMA = re.compile(
     r"#\s*pragma\s+(?!unroll|omp|once|\w+ diagnostic|warning|ide |nv_diag|\s)"
 )
+_SPECIALISES = re.compile(r"\btemplate\s*<\s*>")
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _DEFINED = (
     re.compile(r"\b(?:struct|class|union|enum)\s+(?:class\s+)?(\w+)\s*(?::[^:].*)?$", re.S),
@@ -80,9 +81,10 @@ def _twice_defined(
         for one in reached:
             included = (f"include/{path}" for path in cxx_text.includes(tree[one]))
             reached += [path for path in included if path in headers and path not in reached]
-        found[name] = {
-            word: one for one in reached for word in every[one].defines if counts[word] > 1
-        }
+        origins = found[name] = {}
+        for one in reached:
+            # With two of them, it differs from a file that has either.
+            origins |= {w: origins.get(w, "") + one for w in every[one].defines if counts[w] > 1}
     return found
 
 
@@ -125,7 +127,12 @@ def group(
         name: max(map(mentions.__getitem__, own.private), default=0)
         for name, own in outlines.items()
     }
-    for name in sorted(names, key=lambda name: (max(1, reach[name]), -len(tree[name]), name)):
+
+    def turn(name: str) -> tuple[int, bool, int, str]:
+        # A specialisation must come before the code that uses it.
+        return max(1, reach[name]), not _SPECIALISES.search(tree[name]), -len(tree[name]), name
+
+    for name in sorted(names, key=turn):
         own = outlines[name]
         fitting = [
             index

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gpuforge.nvidia.archs import DeviceCode
-from gpuforge.plan.choices import Cuda, Cudnn, Gcc, Interpreter, Part, Plan
+from gpuforge.plan.choices import Cuda, Cudnn, Gcc, Interpreter, Part, Plan, Sources
 
 
 @dataclass(frozen=True)
@@ -22,3 +22,9 @@ class TensorFlowPlan(Part):
 @dataclass(frozen=True)
 class WithTensorFlow(Plan):
     tensorflow: TensorFlowPlan | None = None
+
+
+@dataclass(frozen=True)
+class TensorFlowSources(Sources):
+    ops_needing_nvcc: tuple[str, ...] = ()
+    """The libraries that cannot be built without their CUDA sources."""

@@ -1,85 +1,38 @@
-"""Provides TensorFlow in an interpreter of its own, and asks it what it is."""
+"""Makes out/tf an environment over the Python that has TensorFlow, and asks it what it is."""
 
-import os
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
 
 from packaging.version import Version
 
-from frameworks.tensorflow import releases
+from frameworks.tensorflow import releases, supplying
 from frameworks.tensorflow.choices import TensorFlowPlan
-from gpuforge.base import files, records, templating, versions
-from gpuforge.base.findings import Stop, error
+from frameworks.tensorflow.guests import Guest
+from gpuforge.base import templating, versions
+from gpuforge.base.findings import Stop, error, note
 from gpuforge.base.layout import BUNDLE
 from gpuforge.base.paths import plain
-from gpuforge.base.process import Command, Reply
-from gpuforge.cache import conda, wheels
+from gpuforge.base.process import Reply
 from gpuforge.cache.context import Context
-from gpuforge.cache.store import Pins
 from gpuforge.engine import install_manifest
+from gpuforge.engine.install_manifest import Link, Script
 from gpuforge.host import devices
 from gpuforge.host.machine import under
 from gpuforge.host.model import Gpu
+from gpuforge.toolchain import python_layer
+from gpuforge.toolchain.python_layer import Entries, PythonLayer
 
-T = TypeVar("T")
-
-FOLDER = Path(__file__).parent
-GUEST = FOLDER / "guest"
-# The driver may have to compile all of TensorFlow's PTX first.
-_START_SECONDS = 3600
-
-
-@dataclass(frozen=True)
-class Guest:
-    """Runs the scripts in guest/, in TensorFlow's own interpreter."""
-
-    is_the_users: bool = False
-
-    def attempt(
-        self,
-        context: Context,
-        script: str,
-        question: object,
-        kind: type[T],
-        gpus: Sequence[Gpu] = (),
-        timeout: float = _START_SECONDS,
-        **env: str,
-    ) -> tuple[Reply, T | None]:
-        """Returns the script's answer if it gave one."""
-        folder = context.out.state / "guest" / context.step.log.stem
-        asked, answered = folder / "question.json", folder / "answer.json"
-        records.save(asked, question)
-        answered.unlink(missing_ok=True)
-        # A bundle comes without bytecode, and keeps what it compiles.
-        flags = [] if BUNDLE else ["-B"]
-        command: Command = [
-            context.out / "tf/bin/python",
-            *flags,
-            GUEST / f"{script}.py",
-            asked,
-            answered,
-        ]
-        environment = {**devices.environment(gpus), "LC_ALL": "C.UTF-8", **env}
-        del environment["PYTHONNOUSERSITE"]
-        if self.is_the_users and "LD_LIBRARY_PATH" in os.environ:
-            environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]  # How it finds CUDA.
-        reply = context.step.attempt(command, env=environment, cwd=folder, timeout=timeout)
-        return reply, records.load(answered, kind) if reply.ok and answered.exists() else None
-
-    def ask(
-        self,
-        context: Context,
-        script: str,
-        question: object,
-        kind: type[T],
-        gpus: Sequence[Gpu] = (),
-    ) -> T:
-        reply, answer = self.attempt(context, script, question, kind, gpus)
-        if answer is None:
-            raise context.step.failure(reply)
-        return answer
+PTXAS = "xla/bin/ptxas"
+_INTERPRETER = "libexec/python"
+# So that what pip installs, and a Jupyter kernel, start through the launcher too.
+_STARTUP = (
+    f'import os, sys; sys._base_executable = os.path.realpath(sys.prefix + "/{_INTERPRETER}")',
+    'import sys; sys.executable = sys.prefix + "/bin/python"',
+)
+_TENSORBOARD = '#!/bin/sh\nexec "$(dirname -- "$0")/python" -m tensorboard.main "$@"\n'
+_WHICH_PROGRAM = "import json, os; print(json.dumps(os.readlink('/proc/self/exe')))"
 
 
 @dataclass(frozen=True)
@@ -92,15 +45,20 @@ class Facts:
     built_with_cuda: bool
     gpus_seen: int
     guest: Guest = field(default_factory=Guest)
+    standard: int = 17
+    """Of C++, for its ops."""
+    cuda: Version | None = None
+    """The one that it was built against."""
 
 
 def provide(
     context: Context, plan: TensorFlowPlan, gpus: Sequence[Gpu], driver: str | None
 ) -> Facts:
-    """A new `driver` only makes the check run again."""
-    out, guest = context.out, Guest(is_the_users=bool(plan.python.installed))
+    """A new `driver` makes the check run again."""
+    out, row = context.out, releases.of_plan(plan)
+    guest = Guest(bool(plan.python.installed), plan.python.version.major == 2)
     if not BUNDLE:
-        _write_launcher(context, plan)
+        _lay_out(context, plan, driver)
     reply, facts = guest.attempt(context, "describe", None, Facts, gpus)
     if facts is None:
         raise context.step.failure(reply)
@@ -110,108 +68,80 @@ def provide(
     context.step.say(
         f"TensorFlow {facts.version} on Python {facts.python} {where}: {out / 'tf/bin/python'}"
     )
-    return replace(facts, guest=guest)
+    return replace(facts, guest=guest, standard=row.standard, cuda=row.cuda)
 
 
-def _write_launcher(context: Context, plan: TensorFlowPlan) -> None:
-    out = context.out
-    xla_dirs: list[Path]
-    if (python := plan.python.installed) and python.tensorflow:
-        executable, library_dirs, xla_dirs = python.path, list(python.tensorflow.library_dirs), []
-    else:
-        prefix = install(context, plan)
-        executable, (library_dirs, xla_dirs) = prefix / "bin/python", runtime_dirs(prefix)
-    text = launcher(
-        executable,
-        list(dict.fromkeys(path.resolve() for path in library_dirs)),
-        list(map(plain, xla_dirs)),
-        supplied=plan.python.installed is None,
-    )
-    links = {
-        "tf/bin/python3": install_manifest.Link("python"),
-        "tf/bin/tf-python": install_manifest.Link("python"),
-    }
-    install_manifest.publish(out, "tf", {"tf/bin/python": text, **links})
-    context.step.relies_on += [out / "tf/bin/python", executable]
+def layer(plan: TensorFlowPlan) -> PythonLayer:
+    return PythonLayer(plan.python.version, _INTERPRETER, _STARTUP)
 
 
-def runtime_dirs(prefix: Path) -> tuple[list[Path], list[Path]]:
-    """Where a supplied environment has the libraries that are opened by name, and XLA's files."""
-    site = "lib/python3.*/site-packages"
-    library_dirs = under(prefix, "cxx", f"{site}/nvidia/*/lib")
-    if under(prefix, "lib/libcudart.so*"):
-        library_dirs.append(prefix / "lib")
-    return library_dirs, under(prefix, f"{site}/nvidia/cuda_nvcc", "xla")
+def site_dirs(context: Context, plan: TensorFlowPlan) -> Sequence[Path]:
+    """Those below the layer."""
+    if python := plan.python.installed:
+        return [path for path in python.site_dirs if not path.is_relative_to(context.out / "tf")]
+    return [supplying.install(context, plan) / layer(plan).site]
 
 
 def launcher(
-    executable: Path, library_dirs: Sequence[Path], xla_dirs: Sequence[Path], *, supplied: bool
-) -> install_manifest.Script:
+    library_dirs: Sequence[Path], xla_dirs: Sequence[Path], wrapper: Path | None = None
+) -> Script:
     """A relative path starts at `out`, wherever that is when the launcher runs."""
-    return install_manifest.Script(
+    xla_dir = next(iter(xla_dirs), None)
+    return Script(
         templating.render(
             "tensorflow/python",
-            executable=executable,
+            interpreter=_INTERPRETER,
+            wrapper=wrapper,
             library_dirs=library_dirs,
-            xla_dir=next(iter(xla_dirs), None),
-            supplied=supplied,
+            xla_dir=xla_dir,
         )
     )
 
 
-def packages(plan: TensorFlowPlan) -> tuple[list[str], list[str], list[str]]:
-    """What makes the environment: conda specs, pip requirements, and overrides for those."""
-    row = releases.find(plan.version)
-    assert row
-    specs, overrides = [f"python {plan.python.version}.*", "pip", "libstdcxx"], []
-    extra = "[and-cuda]" if plan.cuda and plan.cuda.origin == "pypi" else ""
-    version = f"{plan.version}.*" if len(plan.version.release) < 3 else plan.version
-    requirements = [f"{row.package}{extra}=={version}", *row.also]
-    if plan.cuda and plan.cuda.origin == "conda":
-        specs.append(f"cudatoolkit {plan.cuda.version}.*")
-    if plan.cudnn and plan.cudnn.origin == "conda":
-        specs.append(f"cudnn {plan.cudnn.version}.*")
-    elif plan.cudnn:
-        # Left to itself, pip takes the newest cuDNN, which has no code for Pascal or Volta.
-        overrides.append(f"nvidia-cudnn-cu{row.cuda.major}=={plan.cudnn.version}")
-        requirements += overrides
-    return specs, requirements, overrides
+def _lay_out(context: Context, plan: TensorFlowPlan, driver: str | None) -> None:
+    out, wrapper = context.out, None
+    entries: Entries = {}
+    xla_dirs: list[Path] = []
+    if (python := plan.python.installed) and python.tensorflow:
+        library_dirs, sites = list(python.tensorflow.library_dirs), site_dirs(context, plan)
+        answer = context.step.run([python.path, "-c", _WHICH_PROGRAM])
+        executable = Path(json.loads(answer.splitlines()[-1]))
+        if python.path.resolve() not in (executable, (out / "tf/bin/python").resolve()):
+            wrapper = python.path
+    else:
+        prefix = supplying.install(context, plan)
+        executable, sites = prefix / "bin/python", [prefix / layer(plan).site]
+        library_dirs, xla_dirs = supplying.runtime_dirs(prefix)
+        if ptxas := supplying.ptxas(context, plan, driver):
+            entries = {PTXAS: Link(ptxas), "xla/nvvm": Link(prefix / "xla/nvvm")}
+            xla_dirs = [out / "tf/xla"]
+    real_dirs = list(dict.fromkeys(path.resolve() for path in library_dirs))
+    entries |= layer(plan).entries(executable, sites)
+    entries["bin/python"] = launcher(real_dirs, list(map(plain, xla_dirs)), wrapper)
+    major, minor = plan.python.version.release[:2]
+    names = ("tf-python", f"python{major}", f"python{major}.{minor}")
+    entries |= {f"bin/{name}": Link("python") for name in names}
+    if "tensorboard" in python_layer.packages_in(sites):
+        entries["bin/tensorboard"] = Script(_TENSORBOARD)
+    _mention_packages_of_other_pythons(context, plan)
+    named = {f"tf/{name}": entry for name, entry in entries.items()}
+    install_manifest.publish(out, "tf", named, editable=("tf/bin/pip", "tf/bin/tensorboard"))
+    essential = ("bin/python", _INTERPRETER, "bin/pip", f"{layer(plan).site}/gpuforge.pth")
+    context.step.relies_on += [out / f"tf/{name}" for name in essential]
+    # pip can put another TensorFlow in the layer, and the ops must then follow it.
+    context.step.relies_on.append(out / f"tf/{layer(plan).site}/*tensorflow*-info")
 
 
-def install(context: Context, plan: TensorFlowPlan) -> Path:
-    cache = context.cache
-    specs, requirements, overrides = packages(plan)
-    row = releases.find(plan.version)
-    assert row
-    name = f"tensorflow{versions.series(plan.version)}" + ("-gpu" if plan.cuda else "")
-
-    def fill(prefix: Path) -> Pins:
-        what = f"TensorFlow {plan.version}" + (" with its CUDA libraries" if plan.cuda else "")
-        cache.need_network(what)
-        pins = conda.install(
-            cache, name, f"Python {plan.python.version} for TensorFlow", specs, prefix
-        )
-        cache.announce(what, "about 3 GB" if plan.cuda and overrides else "up to 650 MB", "PyPI")
-        pins |= wheels.install(
-            cache,
-            f"{name}-wheels",
-            prefix / "bin/python",
-            requirements,
-            overrides,
-            Version(row.glibc),
-        )
-        # Left to itself TensorFlow loads the system's libstdc++, which may be too old for an op.
-        for library in ("libstdc++.so.6", "libgcc_s.so.1"):
-            files.link(prefix / "cxx" / library, f"../lib/{library}")
-        # XLA looks for libdevice below nvvm/, and conda's runtime toolkit keeps it in lib/.
-        for bitcode in under(prefix, "lib/libdevice*.bc"):
-            files.link(prefix / "xla/nvvm/libdevice" / bitcode.name, f"../../../lib/{bitcode.name}")
-        return pins
-
-    key = records.digest(
-        specs, requirements, cache.locked.get(name), cache.locked.get(f"{name}-wheels")
-    )
-    return cache.entry("environments", f"{name}-{key}", fill)
+def _mention_packages_of_other_pythons(context: Context, plan: TensorFlowPlan) -> None:
+    for site in under(context.out / "tf", "lib/python*/site-packages"):
+        was_in_use = (site / "gpuforge.pth").exists()
+        version = site.parent.name.removeprefix("python")
+        if not was_in_use or version == str(versions.series(plan.python.version)):
+            continue
+        if names := sorted(python_layer.packages_in([site])):
+            message = f"the packages that were added for Python {version} stay, for that one alone"
+            fix = f"for those that you need, after activate: pip install {' '.join(names)}"
+            context.step.report(note("package-missing", message, fix))
 
 
 def _blind(context: Context, facts: Facts, gpus: Sequence[Gpu], reply: Reply) -> Stop:

@@ -1,9 +1,10 @@
 """TensorFlow, as the core sees it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from frameworks.tensorflow import health, planning
-from frameworks.tensorflow.choices import WithTensorFlow
+from frameworks.tensorflow import health, op_files, op_layout, planning, project, releases
+from frameworks.tensorflow.choices import TensorFlowPlan, TensorFlowSources, WithTensorFlow
 from frameworks.tensorflow.options import TensorFlowOptions
 from gpuforge.base.findings import Finding, error
 from gpuforge.engine.graph import Graph
@@ -11,7 +12,7 @@ from gpuforge.framework import Declared, Framework
 from gpuforge.host.model import Host
 from gpuforge.options.request import Request
 from gpuforge.options.schema import Options, Target
-from gpuforge.plan.choices import Plan, Summary
+from gpuforge.plan.choices import Plan, Sources, Summary
 from gpuforge.plan.context import PlanContext
 from gpuforge.plan.lock import Lock
 from gpuforge.plan.run import Run
@@ -23,13 +24,29 @@ class TensorFlow(Framework):
         "tf": Target("provide a TensorFlow that suits the GPUs", compiles=True, installs=True),
         "tf-ops": Target("build custom ops against that TensorFlow", compiles=True, installs=True),
     }
-    extends = (TensorFlowOptions, WithTensorFlow)
-    # After Caffe's on the PATH, so `python` is pycaffe's where there is one. Ours is tf-python.
+    extends = (TensorFlowOptions, TensorFlowSources, WithTensorFlow)
+    # `python` is pycaffe's, if there is one and the project is not ours. tf-python is always ours.
     environment = {"PATH": "tf/bin", "TF_PYTHON": "tf/bin/python"}
+    for_compiling = {
+        "PATH": "tf/toolchain/bin",
+        "CC": "tf/toolchain/bin/gcc",
+        "CXX": "tf/toolchain/bin/g++",
+    }
+    packages = r"(nvidia-|intel-)?tensorflow(-[cg]pu)?|tf-nightly(-[cg]pu)?|nvidia-pyindex"
     colours = ("#d9730d", "#f09a3e")
     across_servers = {"reducer": "auto", "cpu_replicas": "1"}
 
+    claim = staticmethod(project.claim)
+    adopt = staticmethod(project.adopt)
     plan = staticmethod(planning.add_to)
+
+    def read_sources(self, request: Request, sources: Sources) -> Sources:
+        # A wrong ops= does not stop another framework's build.
+        if not request.wants("plan", "bench", "dockerfile", *self.targets):
+            return sources
+        libraries = op_layout.asked_for(request)
+        needy = tuple(one.name for one in libraries if op_files.needs_nvcc(one.sources))
+        return replace(sources.of(TensorFlowSources), ops_needing_nvcc=needy)
 
     def summary(self, plan: Plan) -> Summary | None:
         if (own := plan.of(WithTensorFlow).tensorflow) is None:
@@ -40,7 +57,7 @@ class TensorFlow(Framework):
             parts={**parts, "nvcc": own.nvcc, "gcc": own.compiler},
             brief=str(own.version) if own.cuda else f"{own.version}, CPU",
             builds=["TensorFlow ops"],
-            locked={"tensorflow": own},
+            locked={"tensorflow": own, "tensorflow-python": own.python},
             cuda=own.cuda,
             runs_on=own.runs_on,
             needs_avx=True,
@@ -52,8 +69,21 @@ class TensorFlow(Framework):
         return steps.declare(graph, run)
 
     def resolve(self, request: Request, lock: Lock) -> Request:
-        locked = lock.parts.get("tensorflow")
-        return request.with_defaults(tf=locked.version) if locked else request
+        locked, python = lock.parts.get("tensorflow"), lock.parts.get("tensorflow-python")
+        if not (locked and locked.version):
+            return request
+        is_nvidias = locked.origin == "nvidia"
+        row = releases.nvidias() if is_nvidias else releases.find(locked.version)
+        if (
+            row
+            and python
+            and python.origin == "conda"
+            and python.version != releases.usual_python(row)
+        ):
+            request = request.with_defaults(python=python.version)
+        return request.with_defaults(
+            tf=locked.version, tf_build="nvidia" if is_nvidias else "stock"
+        )
 
     def conflicts(self, context: PlanContext) -> Iterator[Finding]:
         options = context.options.of(TensorFlowOptions)
@@ -81,10 +111,23 @@ class TensorFlow(Framework):
 
     def supplied_options(self, plan: Plan) -> list[dict[str, object]]:
         own = plan.of(WithTensorFlow).tensorflow
-        return [{"tf": own.version if own else "auto", "tf_python": None}]
+        if own is None:
+            return [{"tf": "auto", "tf_python": None}]
+        return [{"tf_python": None, **_naming(own)}]
 
     def pinned_options(self, options: Options, plan: Plan) -> dict[str, object]:
-        return {"tf": self.supplied_options(plan)[0]["tf"]}
+        own = plan.of(WithTensorFlow).tensorflow
+        return _naming(own) if own else {"tf": "auto"}
+
+
+def _naming(plan: TensorFlowPlan) -> dict[str, object]:
+    row = releases.of_plan(plan)
+    options: dict[str, object] = {"tf": plan.version}
+    if row.version.major == 1:
+        options["tf_build"] = "nvidia" if row.is_nvidias else "stock"
+    if not plan.python.installed and plan.python.version != releases.usual_python(row):
+        options["python"] = plan.python.version
+    return options
 
 
 FRAMEWORK = TensorFlow()

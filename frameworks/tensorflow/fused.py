@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from frameworks.tensorflow import environment
+from frameworks.tensorflow import gpu_check, op_layout, python2
 from frameworks.tensorflow.environment import Facts
 from frameworks.tensorflow.op_build import Built
 from gpuforge.base.findings import Stop, error, warning
@@ -11,7 +11,6 @@ from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest
 from gpuforge.host.model import Gpu
 
-SOURCES = environment.FOLDER / "fused_op"
 TOLERANCE = 1e-4
 
 
@@ -24,11 +23,21 @@ def check(
     context: Context, built: Built, facts: Facts, gpus: Sequence[Gpu], driver: str | None
 ) -> Verdict:
     """A new `driver` only makes the check run again."""
-    wrapper = "tf-ops/gpuforge_ops.py"
-    install_manifest.publish(context.out, "tf-ops", {wrapper: SOURCES / "gpuforge_ops.py"})
+    wrapper, source = "tf-ops/gpuforge_ops.py", op_layout.OURS / "gpuforge_ops.py"
+    content = python2.lowered(source) if facts.guest.is_python2 else source
+    install_manifest.publish(context.out, "tf-ops", {wrapper: content})
     context.step.relies_on.append(context.out / wrapper)
     gpus = gpus if built.has_cuda else ()
-    errors = facts.guest.ask(context, "check_fused_op", None, dict[str, float], gpus)
+    reply, errors = facts.guest.attempt(context, "check_fused_op", None, dict[str, float], gpus)
+    if errors is None:
+        failure = context.step.failure(reply)
+        if not gpus or failure.findings[0].id != "gpu-out-of-memory":
+            raise failure
+        context.step.report(gpu_check.busy(context, gpus))
+        context.step.run_again()
+        return check(context, built, facts, (), driver)
+    numbers = {f"GPU:{place}": f"GPU:{gpu.index}" for place, gpu in enumerate(gpus)}
+    errors = {numbers.get(device, device): size for device, size in errors.items()}
     wrong = [
         f"{device}: relative error {size:.1e}"
         for device, size in errors.items()

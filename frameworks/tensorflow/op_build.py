@@ -3,17 +3,14 @@
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.version import Version
-
-from frameworks.tensorflow import environment, op_layout, op_shims, releases
+from frameworks.tensorflow import op_files, op_layout, op_objects, op_shims
 from frameworks.tensorflow.environment import Facts
 from frameworks.tensorflow.op_layout import OpLibrary
 from gpuforge.base import files, records, trees
-from gpuforge.base.findings import Stop, error
-from gpuforge.base.layout import Out
+from gpuforge.base.findings import Finding, Stop, error
 from gpuforge.base.paths import plain
 from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest
@@ -28,62 +25,76 @@ class Built:
     ops: tuple[str, ...]
     has_cuda: bool
     stamp: str | None
+    """None if it could not be built."""
+    source: Path | None = None
+    """Its first, which tells it from another library of its name."""
+    places: tuple[Path, ...] = ()
+    tensorflow: str = ""
+    failures: tuple[Finding, ...] = ()
 
 
 def build(
     context: Context, library: OpLibrary, facts: Facts, toolchain: Toolchain, planned: DeviceCode
 ) -> Built:
-    out = context.out
-    sources = [s for s in library.sources if toolchain.cuda_dir or not op_layout.is_cuda(s)]
+    out, name = context.out, f"tf-ops/{library.name}.so"
+    sources = [s for s in library.sources if toolchain.cuda_dir or not op_files.is_cuda(s)]
     skipped = [source.name for source in library.sources if source not in sources]
-    has_cuda = any(map(op_layout.is_cuda, sources))
+    has_cuda = any(map(op_files.is_cuda, sources))
     key = records.digest(library.root, library.name, facts.compile_flags, toolchain, planned)
-    with context.cache.workspace("work", f"op-{key}") as real_folder:
-        real_folder.mkdir(exist_ok=True)
-        folder = plain(real_folder)
+    with context.cache.workspace("work", f"op-{key}") as folder:
+        folder.mkdir(exist_ok=True)
         try:
-            product = _compile(context, library, sources, facts, toolchain, planned, folder)
+            objects = _compile(context, library, sources, facts, toolchain, planned, plain(folder))
+            product = plain(folder) / f"{library.name}.so"
+            _link(context, library, objects, facts, toolchain, product)
             ops = facts.guest.ask(context, "list_ops", product, list[str])
         except Stop as stop:
-            if skipped and (not sources or re.search(r"undefined symbol|cuda\w*\.h", str(stop))):
+            if skipped and re.search(r"undefined symbol|cuda\w*\.h", str(stop)):
                 raise _needs_cuda(context, library, skipped, stop) from stop
             raise
         if not ops and skipped:
             raise _needs_cuda(context, library, skipped, Stop())
-        name = f"tf-ops/{library.name}.so"
         install_manifest.publish(out, f"tf-ops-{library.name}", {name: product})
     context.step.relies_on.append(out / name)
     code = binaries.device_code(out / name)
     if code.sass and not set(planned.sass) <= set(code.sass):
         message = f"{name} holds {code}, and {planned} was planned"
-        raise Stop(
-            error("verification-failed", message, "take -arch and -gencode out of nvccflags")
+        fix = "take -arch and -gencode out of nvccflags"
+        raise Stop(error("verification-failed", message, fix))
+    held = code if has_cuda else "CPU only"
+    context.step.say(f"{out / name} loads, with {', '.join(ops)} ({held})")
+    _say_how_to_use(context, library, out / name)
+    origin = library.sources[0], library.places, facts.version
+    return Built(out / name, tuple(ops), has_cuda, files.stamp(out / name), *origin)
+
+
+def attempt(
+    context: Context, library: OpLibrary, facts: Facts, toolchain: Toolchain, planned: DeviceCode
+) -> Built:
+    """For a project, whose other libraries are of use without this one."""
+    try:
+        return build(context, library, facts, toolchain, planned)
+    except Stop as stop:
+        failures = [replace(one, message=f"{library.name}: {one.message}") for one in stop.findings]
+    context.step.run_again()
+    if not library.places:
+        unused = "; no script names that library, so it is left out"
+        context.step.report(
+            *(replace(f, message=f.message + unused).at("warning") for f in failures)
         )
-    context.step.say(
-        f"{out / name} loads, with {', '.join(ops)} ({code if has_cuda else 'CPU only'})"
-    )
-    if library.place:
-        command = shlex.join(["ln", "-sf", str(out / name), str(library.place)])
-        making = (
-            ""
-            if library.place.parent.is_dir()
-            else f"mkdir -p {shlex.quote(str(library.place.parent))} && "
-        )
+        failures = []
+    path = context.out / f"tf-ops/{library.name}.so"
+    return Built(path, (), False, None, library.sources[0], library.places, "", tuple(failures))
+
+
+def _say_how_to_use(context: Context, library: OpLibrary, path: Path) -> None:
+    if library.places and not library.is_projects:
+        place = library.places[0]
+        making = "" if place.parent.is_dir() else f"mkdir -p {shlex.quote(str(place.parent))} && "
+        command = shlex.join(["ln", "-sf", str(path), str(place)])
         context.step.say(f"To put it where its wrapper looks: {making}{command}")
-    elif environment.FOLDER not in library.root.parents:
-        context.step.say(f"To use it: tf.load_op_library({str(out / name)!r})")
-    return Built(out / name, tuple(ops), has_cuda, files.stamp(out / name))
-
-
-def leftovers(out: Out, libraries: Sequence[OpLibrary]) -> list[str]:
-    """Nothing would rebuild these when TensorFlow changes."""
-    current = {f"tf-ops-{library.name}" for library in libraries}
-    return [g for g in install_manifest.groups(out) if g.startswith("tf-ops-") and g not in current]
-
-
-def remove(context: Context, groups: Sequence[str]) -> None:
-    for group in groups:
-        install_manifest.withdraw(context.out, group)
+    elif not library.places and library.root != op_layout.OURS:
+        context.step.say(f"To use it: tf.load_op_library({str(path)!r})")
 
 
 def _compile(
@@ -94,7 +105,7 @@ def _compile(
     toolchain: Toolchain,
     planned: DeviceCode,
     folder: Path,
-) -> Path:
+) -> list[Path]:
     def copy_of(path: Path) -> str:
         return f"src{path}"
 
@@ -102,21 +113,17 @@ def _compile(
     for reason in applied:
         context.step.say(f"Fixed: {reason}")
     trees.sync(folder, {copy_of(path): text for path, text in texts.items()})
-    op_shims.lay_out(folder / "shims", facts, toolchain.cuda_dir)
 
     # The compilers run in `folder`, so that they see the copies by short relative names.
-    includes = [
-        "shims",
-        *map(copy_of, op_layout.search_path(library)),
-        *map(str, library.include_dirs),
-    ]
+    shims = plain(op_shims.provide(context.cache, facts, toolchain))
+    includes = [str(shims), *map(copy_of, library.search_path), *map(str, library.include_dirs)]
     common = [*(f"-I{path}" for path in includes), *_tensorflow_flags(facts), "-O2", "-DNDEBUG"]
-    compiler, cuda = (
-        str(plain(toolchain.compiler)),
-        toolchain.cuda_dir and plain(toolchain.cuda_dir),
-    )
-    with_cuda = cuda and any(map(op_layout.is_cuda, sources))
-    if with_cuda:
+    # For a header that only the compiler can name, and that so has no copy.
+    originals = dict.fromkeys([*(source.parent for source in sources), library.root])
+    common += [word for path in originals for word in ("-isystem", str(plain(path)))]
+    compiler = str(plain(toolchain.compiler))
+    cuda = toolchain.cuda_dir and plain(toolchain.cuda_dir)
+    if any(map(op_files.is_cuda, sources)):
         common.append("-DGOOGLE_CUDA=1")
     if cuda:
         common.append(f"-I{cuda}/include")
@@ -125,42 +132,51 @@ def _compile(
     device += ["--expt-relaxed-constexpr", "-w", *toolchain.nvcc_flags]
     device += [*planned.gencode(), *library.nvccflags]
 
-    objects, commands = [], {}
-    for source in sources:
-        command = [*(device if op_layout.is_cuda(source) else host), "-c", copy_of(source)]
+    commands = []
+    for source in sorted(sources, key=op_files.is_cuda, reverse=True):  # The slowest start first.
+        commands.append([*(device if op_files.is_cuda(source) else host), "-c", copy_of(source)])
         if cuda and b"cuda_runtime.h" in texts[source]:
             # After `using namespace tensorflow`, its int2 would clash with TensorFlow's.
-            command += ["-include", "cuda_runtime.h"]
-        inputs = [texts[path] for path in (source, *library.headers)]
-        objects.append(f"{records.digest(command, inputs, facts.version)}.o")
-        if not (folder / objects[-1]).exists():
-            commands[objects[-1]] = [*command, "-o", f"{objects[-1]}.part"]
-    if not sources:
-        raise Stop(error("tf-op-build", f"{library.name} has only CUDA sources", ""))
-    context.step.run_together(list(commands.values()), env=toolchain.environment(), cwd=folder)
-    for name in commands:
-        (folder / f"{name}.part").rename(folder / name)
-    for stale in folder.glob("*.o"):
-        if stale.name not in objects:
-            stale.unlink()
+            commands[-1] += ["-include", "cuda_runtime.h"]
+    objects, read = op_objects.compile_all(context, commands, toolchain.environment(), folder)
+    _rely_on(context, read)
+    return objects
 
-    link = [compiler, "-shared", *objects, *map(_plain_flag, facts.link_flags), *library.ldflags]
-    if cuda and (with_cuda or any(b"cuda_runtime" in text for text in texts.values())):
-        # Linked in, and kept private: TensorFlow has a CUDA runtime of its own.
-        link += [f"-L{cuda}/lib64", "-lcudart_static", "-lrt", "-ldl", "-lpthread"]
+
+def _link(
+    context: Context,
+    library: OpLibrary,
+    objects: Sequence[Path],
+    facts: Facts,
+    toolchain: Toolchain,
+    product: Path,
+) -> None:
+    command = [str(plain(toolchain.compiler)), "-shared", *map(str, objects), "-Wl,--trace"]
+    command += [*map(_plain_flag, facts.link_flags), *library.ldflags]
+    if cuda := toolchain.cuda_dir:
+        # Linked in where it is used, and kept private: TensorFlow has a CUDA runtime of its own.
+        command += [f"-L{plain(cuda)}/lib64", "-lcudart_static", "-lrt", "-ldl", "-lpthread"]
+        command.append("-Wl,--exclude-libs=libcudart_static.a")
     if toolchain.runtime_dir:
-        link += ["-Xlinker", f"-rpath={toolchain.runtime_dir}"]
-    product = folder / f"{library.name}.so"
-    context.step.run([*link, "-o", product.name], env=toolchain.environment(), cwd=folder)
-    return product
+        command += ["-Xlinker", f"-rpath={toolchain.runtime_dir}"]
+    command += ["-o", str(product)]
+    output = context.step.run(command, env=toolchain.environment(), cwd=library.root)
+    # Older linkers write (archive)member and -lname (path).
+    lines = (re.sub(r"^(?:-l\S+ )?\((.*)\)\S*$", r"\1", line) for line in output.splitlines())
+    _rely_on(context, {library.root / line for line in lines if re.search(r"\.(a|o|so)$", line)})
+
+
+def _rely_on(context: Context, read: set[Path]) -> None:
+    """The cache's files do not change."""
+    cache, real = context.cache.root.resolve(), {path.resolve() for path in read}
+    context.step.relies_on += sorted(p for p in real if p.is_file() and cache not in p.parents)
 
 
 def _tensorflow_flags(facts: Facts) -> list[str]:
     """Its own, with the C++ standard, which releases before 2.10 do not report."""
     flags = [_plain_flag(flag).replace("--std=", "-std=") for flag in facts.compile_flags]
-    row = releases.find(Version(re.sub(r"[^\d.].*", "", facts.version)))
-    if row and not any(flag.startswith("-std=") for flag in flags):
-        flags.append(f"-std=c++{row.standard}")
+    if not any(flag.startswith("-std=") for flag in flags):
+        flags.append(f"-std=c++{facts.standard}")
     return flags
 
 

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from frameworks.tensorflow.environment import Facts
-from gpuforge.base import files
+from gpuforge.base import files, templating
+from gpuforge.cache.store import Cache
 from gpuforge.host.machine import first, under
+from gpuforge.toolchain import views
+from gpuforge.toolchain.compilers import Toolchain
 
 # Headers that have gone, and those that took their place.
 _MOVED = {
@@ -15,6 +18,7 @@ _MOVED = {
     "tensorflow/core/util/cuda_launch_config.h": "tensorflow/core/util/gpu_launch_config.h",
     "tensorflow/core/util/cuda_device_functions.h": "tensorflow/core/util/gpu_device_functions.h",
 }
+_EIGEN = "unsupported/Eigen/CXX11/Tensor"
 
 
 def adapt(paths: Sequence[Path], facts: Facts) -> tuple[dict[Path, bytes], list[str]]:
@@ -45,13 +49,16 @@ def adapt(paths: Sequence[Path], facts: Facts) -> tuple[dict[Path, bytes], list[
     return texts, list(dict.fromkeys(applied))
 
 
-def lay_out(folder: Path, facts: Facts, cuda_dir: Path | None) -> None:
+def provide(cache: Cache, facts: Facts, toolchain: Toolchain) -> Path:
     """Include paths that exist only in TensorFlow's own build tree, or in its older releases."""
-    include = facts.include_dir
-    for old, new in _MOVED.items():
-        if not (include / old).exists():
-            files.write(folder / old, f'#include "{new}"\n')
-    if not (include / "third_party/eigen3").exists():
-        files.link(folder / "third_party/eigen3", include)
-    for name in ("third_party/gpus/cuda/include", "cuda/include") if cuda_dir else ():
-        files.link(folder / name, f"{cuda_dir}/include")
+    include, cuda = facts.include_dir, toolchain.cuda_version
+    texts = {
+        old: f'#include "{new}"\n' for old, new in _MOVED.items() if not (include / old).exists()
+    }
+    if cuda and facts.cuda and facts.cuda.major < 11 <= cuda.major:
+        texts[_EIGEN] = templating.render("tensorflow/eigen_for_cuda10.h", header=_EIGEN)
+    links = {} if (include / "third_party/eigen3").exists() else {"third_party/eigen3": include}
+    if toolchain.cuda_dir:
+        names = ("third_party/gpus/cuda/include", "cuda/include")
+        links |= dict.fromkeys(names, toolchain.cuda_dir / "include")
+    return views.of_files(cache, texts, links)

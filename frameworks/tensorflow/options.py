@@ -27,6 +27,11 @@ class TensorFlowOptions(Options):
         parsers.selector("auto", versions=True),
         "auto, or a TensorFlow version from 1.15 on",
     )
+    tf_build: str = build_option(
+        "auto",
+        parsers.choice("auto", "stock", "nvidia"),
+        "auto (NVIDIA's for 1.15 from Ampere on), stock, nvidia",
+    )
     tf_python: Path | None = build_option(
         None, parsers.program, "auto, or an interpreter that already has TensorFlow"
     )

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from frameworks.tensorflow import environment
+from frameworks.tensorflow import environment, supplying
 from frameworks.tensorflow.choices import TensorFlowPlan
 from frameworks.tensorflow.environment import Facts
 from frameworks.tensorflow.fused import Verdict
 from frameworks.tensorflow.op_build import Built
 from gpuforge.cache.context import Context
 from gpuforge.export.bundle.contents import BundleContents
+from gpuforge.project.offer import Tools
 
 _PLACE = Path("runtime/tensorflow")
 
@@ -21,20 +22,26 @@ class TensorFlowInBundle:
     libraries: Sequence[Built]
     """Ours comes first."""
     checked: Verdict
+    tools: Tools
+    """So that its packages are installed first."""
 
     def add_to(self, contents: BundleContents) -> None:
-        prefix = environment.install(contents.context, self.plan)
+        prefix = supplying.install(contents.context, self.plan)
         contents.add_environment(prefix, str(_PLACE))
         library_dirs, xla_dirs = (
             [_PLACE / path.relative_to(prefix) for path in folders]
-            for folders in environment.runtime_dirs(prefix)
+            for folders in supplying.runtime_dirs(prefix)
         )
         contents.add_built("tf")
+        contents.add_layer("tf", environment.layer(self.plan), str(_PLACE))
+        if (ptxas := contents.context.out / f"tf/{environment.PTXAS}").exists():
+            contents.entries[f"tf/{environment.PTXAS}"] = ptxas.resolve()
+            contents.link("tf/xla/nvvm", f"{_PLACE}/xla/nvvm")
+            xla_dirs = [Path("tf/xla")]
         contents.add_receipt(f"tf-ops-{self.libraries[0].path.stem}")
-        contents.entries["tf/bin/python"] = environment.launcher(
-            _PLACE / "bin/python", library_dirs, xla_dirs, supplied=True
-        )
-        contents.entries |= {f"tf-ops/{one.path.name}": one.path for one in self.libraries}
+        contents.entries["tf/bin/python"] = environment.launcher(library_dirs, xla_dirs)
+        made = (one.path for one in self.libraries if one.stamp)
+        contents.entries |= {f"tf-ops/{path.name}": path for path in made}
 
 
 def check_others(context: Context, ours: Built, facts: Facts) -> None:

@@ -1,56 +1,112 @@
 """TensorFlow's steps, each with all that its result depends on."""
 
-from frameworks.tensorflow import environment, fused, op_build, op_layout, shipping
+from frameworks.tensorflow import (
+    compilers,
+    environment,
+    fused,
+    gpu_check,
+    op_build,
+    op_files,
+    op_layout,
+    op_leftovers,
+    project,
+    shipping,
+    supplying,
+)
 from frameworks.tensorflow.benchmark import TensorFlowDriver
-from frameworks.tensorflow.choices import WithTensorFlow
+from frameworks.tensorflow.choices import TensorFlowPlan, WithTensorFlow
+from frameworks.tensorflow.environment import Facts
+from frameworks.tensorflow.op_build import Built
+from frameworks.tensorflow.op_layout import OpLibrary
 from frameworks.tensorflow.options import TensorFlowOptions
 from gpuforge.engine.graph import Graph, call
 from gpuforge.framework import Declared
 from gpuforge.plan.run import Run
-from gpuforge.toolchain import compilers
+from gpuforge.project import packages, survey
+from gpuforge.project.offer import Offer
+from gpuforge.toolchain import compilers as toolchains
+from gpuforge.toolchain.compilers import Toolchain
+
+_BOTH = ["tf", "tf-ops"]
 
 
 def declare(graph: Graph, run: Run) -> Declared:
     options, plan = run.options.of(TensorFlowOptions), run.plan.of(WithTensorFlow).tensorflow
     assert plan
-    gpus, driver = run.gpus_for(plan.runs_on, every=True), run.host.driver
+    gpus, driver = run.gpus_for(plan.runs_on), run.host.driver
 
-    providing = call(environment.provide, plan, gpus, driver)
-    facts = graph.step(
-        "tf", f"Providing TensorFlow {plan.version}", providing, targets=["tf"], on_site=True
-    )
+    providing = call(environment.provide, plan, run.gpus_for(plan.runs_on, every=True), driver)
+    title = f"Providing TensorFlow {plan.version}"
+    facts = graph.step("tf", title, providing, targets=["tf"], on_site=True)
+    proofs: list[object] = []
+    if gpus:
+        title = "Checking TensorFlow on the GPUs"
+        checking = call(gpu_check.run, facts, plan.runs_on, gpus, driver, options.timeout)
+        proofs.append(graph.step("tf-gpus", title, checking, targets=_BOTH, on_site=True))
     title = "Providing the compilers for TensorFlow ops"
-    toolchain = graph.step("tf-toolchain", title, call(compilers.provide, plan.compiler, plan.nvcc))
+    toolchain = graph.step(
+        "tf-toolchain", title, call(toolchains.provide, plan.compiler, plan.nvcc)
+    )
     if not plan.python.installed:
-        graph.fetches(["tf", "tf-ops", "bench"], call(environment.install, plan))
-    graph.fetches(["tf-ops", "bench"], call(compilers.survey, plan.compiler, plan.nvcc))
+        graph.fetches([*_BOTH, "bench"], call(supplying.install, plan))
+    graph.fetches(["tf-ops", "bench"], call(toolchains.survey, plan.compiler, plan.nvcc))
+    # TensorFlow itself runs without the compilers, so offline `tf` does not ask for them.
+    title, targets = "Adding the compilers to activate", ["tf-ops"] if options.offline else _BOTH
+    publishing = call(compilers.publish, plan, facts, toolchain)
+    tools = graph.step("tf-compilers", title, publishing, targets=targets)
+    tools = packages.declare(graph, run, "tf", tools, _BOTH)
 
-    libraries = op_layout.discover([fused.SOURCES, *options.ops])
-    built = [
-        graph.step(
-            f"tf-ops-{library.name}",
-            f"Building the op library {library.name}",
-            call(op_build.build, library, facts, toolchain, plan.code),
-            targets=["tf-ops"],
-            reads=[*library.sources, *library.headers],
-        )
-        for library in libraries
-    ]
-    if leftovers := op_build.leftovers(run.out, libraries):
-        title = "Removing op libraries that ops= no longer names"
-        graph.step(
-            "tf-tidy-up", title, call(op_build.remove, leftovers), targets=["tf-ops"], always=True
-        )
+    libraries = _libraries(graph, run, plan, facts, toolchain)
+    built = list(libraries.values())
     title = "Checking the fused BatchNorm + ReLU6"
-    checking = call(fused.check, built[0], facts, gpus, driver)
-    verdict = graph.step("tf-ops", title, checking, targets=["tf-ops"], on_site=True)
+    checking_ours = call(fused.check, built[0], facts, gpus, driver)
+    verdict = graph.step(
+        "tf-ops", title, checking_ours, targets=["tf-ops"], needs=proofs, on_site=True
+    )
     if run.bundle:
         title = "Loading the other op libraries"
         loading = call(shipping.check_others, built[0], facts)
         graph.step("tf-ops-unpacked", title, loading, targets=["tf-ops"], on_site=True)
 
+    offer = None
+    if options.src and run.request.adopter == "tensorflow" and run.request.wants("project"):
+        found, site = survey.read(options.src), environment.layer(plan).site
+        own = [
+            (one, project.wrappers(found, of)) for of, one in libraries.items() if of.is_projects
+        ]
+        placing = call(project.built_files, found.root, facts, site, own)
+        offer = Offer(tools, graph.step("project-tensorflow", "Placing the project's ops", placing))
     tuned = None if options.variant == "stock" else verdict
     return Declared(
-        TensorFlowDriver(options, plan, run.gpus_for(plan.runs_on), facts, tuned),
-        shipping.TensorFlowInBundle(plan, built, verdict),
+        TensorFlowDriver(options, plan, gpus, facts, tuned),
+        shipping.TensorFlowInBundle(plan, built, verdict, tools),
+        offer,
     )
+
+
+def _libraries(
+    graph: Graph, run: Run, plan: TensorFlowPlan, facts: Facts, toolchain: Toolchain
+) -> dict[OpLibrary, Built]:
+    """Ours comes first."""
+    wanted = [*op_layout.in_folder(op_layout.OURS), *op_layout.asked_for(run.request)]
+    wanted = [one for one in wanted if plan.nvcc or not op_files.needs_nvcc(one.sources)]
+    kept = [] if run.bundle else op_leftovers.in_use(run.out, wanted)
+    names, built = [one.path.stem for one in kept], {}
+    for library in op_layout.named_apart(wanted, names):
+        is_spared = library.is_projects and (run.request.wants("project") or not library.places)
+        action = op_build.attempt if is_spared else op_build.build
+        built[library] = graph.step(
+            f"tf-ops-{library.name}",
+            f"Building the op library {library.name}",
+            call(action, library, facts, toolchain, plan.code),
+            targets=["tf-ops"],
+            reads=[*library.sources, *library.headers],
+        )
+    if kept:
+        title, checking = "Checking earlier op libraries", call(op_leftovers.check, kept, facts)
+        graph.step("tf-kept", title, checking, targets=["tf-ops"])
+    if unused := op_leftovers.unused(run.out, [*names, *(library.name for library in built)]):
+        title = "Removing op libraries that ops= no longer names"
+        removing = call(op_leftovers.remove, unused)
+        graph.step("tf-tidy-up", title, removing, targets=["tf-ops"], always=True)
+    return built

@@ -15,7 +15,7 @@ from gpuforge.plan.choices import Plan, Sources, Summary
 from gpuforge.plan.context import PlanContext
 from gpuforge.plan.lock import Lock
 from gpuforge.plan.run import Run
-from gpuforge.project.offer import Offer
+from gpuforge.project.offer import Claim, Offer
 from gpuforge.project.survey import Survey
 
 
@@ -43,7 +43,8 @@ class Framework(ABC):
     colours: tuple[str, str] = ("#59636e", "#9ba7b4")
     """In the report, on a light page and on a dark one."""
     builds_each_variant: bool = False
-    serves_projects: bool = False
+    packages: str = ""
+    """Matches its own names in a requirements file. pip installs none of them."""
     across_servers: Mapping[str, str] | None = None
     """If it can train across servers, the options that such a run needs."""
 
@@ -63,9 +64,13 @@ class Framework(ABC):
     def declare(self, graph: Graph, run: Run) -> Declared:
         """Adds its steps to the graph. It downloads and runs nothing."""
 
-    def adopt(self, request: Request, survey: Survey) -> Request | None:
-        """With the options that the project in src= calls for, or None if it does not use this."""
-        return None
+    def claim(self, request: Request, survey: Survey) -> Claim:
+        """How much of the project in src= is for this framework."""
+        return Claim()
+
+    def adopt(self, request: Request, survey: Survey) -> Request:
+        """With the options that the project calls for, once its claim was the strongest."""
+        return request
 
     def read_sources(self, request: Request, sources: Sources) -> Sources:
         """Adds what planning must know of the user's own files."""

@@ -55,9 +55,10 @@ def test_an_out_inside_a_source_folder_is_refused(project):
 
 def test_the_dockerfile_pins_the_plan_and_carries_its_warnings(k80, tmp_path):
     machines.nvidia_smi(tmp_path / "bin/nvidia-smi", [("GeForce RTX 3090", "8.6")] * 2, "550.54.14")
-    output = k80.run("dockerfile", "tf=1.15", "cuda=12.4")
+    output = k80.run("dockerfile", "tf=1.15", "tf_build=stock", "cuda=12.4")
     text = (k80.out / "Dockerfile").read_text()
     assert "arch=8.6 cuda=12.4 cudnn=0 nccl=1 nccl_funcs=caffe deps=conda unity=1 tf=1.15" in text
+    assert "tf=1.15 tf_build=stock" in text
     assert all(
         words in text for words in ("seems to hang", "nvidia-tensorflow", "docker run --gpus all")
     )

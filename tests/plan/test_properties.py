@@ -44,7 +44,8 @@ requests = st.fixed_dictionaries(
 def check_cuda(host, cuda, gcc, code):
     row = tables.cuda_release(cuda.version)
     assert set(code.sass) <= set(row.archs)
-    assert all(code.native_on(gpu.arch) for gpu in host.gpus)
+    assert all(code.native_on(min(gpu.arch, max(row.archs))) for gpu in host.gpus)
+    assert all(code.runs_on(gpu.arch) for gpu in host.gpus)
     assert host.driver_version >= row.oldest_driver
     assert row.min_gcc <= gcc.version
     assert gcc.version.major <= row.max_gcc
@@ -72,6 +73,7 @@ def test_a_plan_is_refused_with_a_fix_or_keeps_every_table(host, options):
     assert bool(plan.cudnn) == ("cudnn" in options)
     if plan.cuda:
         check_cuda(host, plan.cuda, plan.compiler, plan.code)
+        assert all(plan.code.native_on(gpu.arch) for gpu in host.gpus)
     if plan.cudnn:
         check_cudnn(plan.cudnn, plan.cuda, min(plan.code.sass))
     if plan.nccl:
@@ -80,14 +82,15 @@ def test_a_plan_is_refused_with_a_fix_or_keeps_every_table(host, options):
         assert plan.compiler.version.major <= (row.max_gcc or 99)
 
     tensorflow = plan.tensorflow
-    row = releases.find(tensorflow.version)
+    row = releases.of_plan(tensorflow)
     assert str(tensorflow.version) == options.get("tf", str(row.version))
     assert row.pythons[0] <= tensorflow.python.version <= row.pythons[1]
     if tensorflow.cuda:
+        assert (tensorflow.origin == "nvidia") <= (max(gpu.arch for gpu in host.gpus) >= 80)
         assert all(tensorflow.runs_on.runs_on(gpu.arch) for gpu in host.gpus)
         assert host.driver_version >= tables.cuda_release(row.cuda).oldest_driver
         check_cudnn(tensorflow.cudnn, tensorflow.cuda, min(gpu.arch for gpu in host.gpus))
         assert tensorflow.cudnn.version.major == row.cudnn.major
     if tensorflow.nvcc:
-        assert tensorflow.nvcc.version.major == row.cuda.major
+        assert tensorflow.nvcc.version.major in (row.cuda.major, max(row.cuda.major, 11))
         check_cuda(host, tensorflow.nvcc, tensorflow.compiler, tensorflow.code)

@@ -14,7 +14,7 @@ def context(tmp_path, step, cache):
     out = trees.write(
         tmp_path / "out", {"build/tools/a": "built", "build/lib/b": "built", "c.so": "built"}
     )
-    return Context(step, cache, Out(out), lambda **_: "true", lambda **_: "true")
+    return Context(step, cache, Out(out), lambda **_: "true", lambda *_, **__: "true")
 
 
 @pytest.fixture
@@ -24,7 +24,34 @@ def root(tmp_path):
 
 
 def link(context, root, *names):
-    linking.add(context, root, {name: context.out / name for name in names})
+    linking.add(context, root, {name: context.out / name for name in names}, "A")
+
+
+def clean(context):
+    for group in install_manifest.groups(context.out):
+        install_manifest.withdraw(context.out, group)
+
+
+def test_a_folder_that_was_made_for_a_link_goes_with_it(context, root):
+    linking.add(context, root, {"ops/build/c.so": context.out / "c.so"}, "A")
+    assert (root / "ops/build/c.so").read_text() == "built"
+    clean(context)
+    assert list(root.iterdir()) == []
+
+
+@pytest.mark.parametrize(("needs", "warns"), [("A", False), ("B", True)])
+def test_a_second_project_leaves_the_firsts_links(context, root, capsys, needs, warns):
+    link(context, root, "c.so")
+    linking.add(context, root.with_name("second"), {"b": context.out / "build"}, needs)
+    assert (root / "c.so").read_text() == "built"
+    assert ("project-replaced" in "".join(capsys.readouterr())) == warns
+
+
+def test_but_not_one_to_a_file_that_is_now_the_seconds(context, root, capsys):
+    link(context, root, "build", "c.so")
+    link(context, root.with_name("second"), "build")
+    assert [path.name for path in root.iterdir()] == ["c.so"]
+    assert "project-replaced" in "".join(capsys.readouterr())
 
 
 def test_links_are_added_listed_and_removed(context, root, capsys):
@@ -33,7 +60,7 @@ def test_links_are_added_listed_and_removed(context, root, capsys):
     assert "Linked c.so" in capsys.readouterr().out
     link(context, root, "build")
     assert [path.name for path in root.iterdir()] == ["build"]
-    install_manifest.withdraw(context.out, "project")
+    clean(context)
     assert list(root.iterdir()) == []
 
 
@@ -56,5 +83,5 @@ def test_what_the_user_put_in_a_links_place_is_not_removed(context, root):
     link(context, root, "c.so")
     (root / "c.so").unlink()
     touch(root / "c.so", "theirs")
-    install_manifest.withdraw(context.out, "project")
+    clean(context)
     assert (root / "c.so").read_text() == "theirs"

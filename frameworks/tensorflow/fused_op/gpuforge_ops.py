@@ -1,11 +1,11 @@
 """Fused BatchNorm + ReLU6 for training. tf/bin/python has this module on its path."""
 
-from pathlib import Path
+import os
 from typing import Any, Tuple
 
 import tensorflow as tf
 
-_library = tf.load_op_library(str(Path(__file__).with_name("batch_norm_relu6.so")))
+_library = tf.load_op_library(os.path.join(os.path.dirname(__file__), "batch_norm_relu6.so"))
 
 
 def batch_norm_relu6(
@@ -23,7 +23,8 @@ def batch_norm_relu6(
 
 def _gradient(op: Any, dy: Any, *_: Any) -> Any:
     attributes = {name: op.get_attr(name) for name in ("epsilon", "data_format")}
-    return tuple(_library.batch_norm_relu6_grad(*op.inputs, *op.outputs[1:], dy, **attributes))
+    inputs = list(op.inputs) + list(op.outputs[1:]) + [dy]
+    return tuple(_library.batch_norm_relu6_grad(*inputs, **attributes))
 
 
 tf.RegisterGradient("BatchNormRelu6")(_gradient)

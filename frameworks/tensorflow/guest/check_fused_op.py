@@ -22,8 +22,9 @@ def channels_last(x: Any, scale: Any, offset: Any) -> List[Any]:
 
 
 def channels_first(x: Any, scale: Any, offset: Any) -> List[Any]:
-    y, *moments = batch_norm_relu6(tf.transpose(x, [0, 3, 1, 2]), scale, offset, EPSILON, "NCHW")
-    return [tf.transpose(y, [0, 2, 3, 1]), *moments]
+    x = tf.transpose(x, [0, 3, 1, 2])
+    y, mean, variance = batch_norm_relu6(x, scale, offset, EPSILON, "NCHW")
+    return [tf.transpose(y, [0, 2, 3, 1]), mean, variance]
 
 
 def results(layer: Callable[..., List[Any]], inputs: List[Any], dy: Any) -> List[Any]:
@@ -52,12 +53,16 @@ def worst_error(device: str) -> float:
 
 
 def main() -> None:
-    devices = ["CPU:0", *(f"GPU:{index}" for index in range(len(startup.gpus())))]
+    devices = ["CPU:0"] + [f"GPU:{index}" for index in range(len(startup.gpus()))]
     errors = {}
     for device in devices:
         try:
             errors[device] = worst_error(device)
+        except tf.errors.ResourceExhaustedError:
+            raise
         except tf.errors.OpError as failure:
+            if "out of memory" in str(failure).lower():
+                raise
             print(device, failure)
             errors[device] = 1e9
     startup.answer(errors)

@@ -1,8 +1,10 @@
-"""Shared by the scripts in this folder, which run in TensorFlow's own Python, 3.6 or newer."""
+"""Shared by the scripts in this folder, which run in TensorFlow's own Python.
+
+That may be 2.7, for which python2.py takes out only their annotations and f-strings.
+"""
 
 import json
 import sys
-from pathlib import Path
 from typing import Any, List
 
 import tensorflow as tf
@@ -20,9 +22,20 @@ def gpus() -> List[Any]:
 
 
 def question() -> Any:
-    return json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    with open(sys.argv[1], "rb") as stream:
+        return _native(json.loads(stream.read().decode("utf-8")))
 
 
 def answer(value: Any) -> None:
     """Into a file, since TensorFlow writes to both output streams."""
-    Path(sys.argv[2]).write_text(json.dumps(value), encoding="utf-8")
+    with open(sys.argv[2], "w") as stream:
+        json.dump(value, stream)
+
+
+def _native(value: Any) -> Any:
+    """Python 2's json gives unicode, where TensorFlow wants str."""
+    if isinstance(value, dict):
+        return {_native(key): _native(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_native, value))
+    return tf.compat.as_str(value) if hasattr(value, "encode") else value

@@ -1,6 +1,6 @@
 """Trains the described model under MirroredStrategy, and reports each step's time and loss."""
 
-import time
+import timeit
 from typing import Any, Callable, Optional, Tuple
 
 import numpy as np
@@ -97,7 +97,7 @@ def main() -> None:
     times, losses = [], []
     for number, rate in enumerate(job["rates"]):
         losses.append(float(step(rate)))
-        times.append(time.perf_counter())
+        times.append(timeit.default_timer())
         print(f"step {number + 1} of {len(job['rates'])}, loss {losses[-1]:.4f}", flush=True)
     startup.answer(
         {

@@ -28,13 +28,18 @@ _PYTHON3_NODES = (
     ast.NamedExpr,
 )
 _KEYWORD_SINCE_37 = re.compile(r"\b(?:async|as_grey) ?=")
+_IMREAD = r"\bmisc\.im(?:read|resize|save)\b|\bscipy\.misc import .*\bim(?:read|resize|save)\b"
 _REMOVED = re.compile(
-    r"\b(?:np|numpy)\.(?:float|int|bool|object)\b|\bmisc\.im(?:read|resize|save)\b"
-    r"|\bscipy\.misc import .*\bim(?:read|resize|save)\b|\byaml\.load\([^,()]+\)"
+    rf"\b(?:np|numpy)\.(?:float|int|bool|object)\b|{_IMREAD}|\byaml\.load\([^,()]+\)"
 )
-_AFTER_NUMPY_111 = re.compile(
-    r"\b(?:np|numpy)\.(?:flip|isin|block|divmod|heaviside|geomspace|nancumsum|quantile|\w+_along_axis)\("
+_AFTER_NUMPY_111 = (
+    r"\b(?:np|numpy)\."
+    r"(?:flip|isin|block|divmod|heaviside|geomspace|nancumsum|quantile|\w+_along_axis)\("
 )
+_NEEDS = {
+    _AFTER_NUMPY_111: ("numpy>=1.15",),
+    _IMREAD: ('scipy<1.3; python_version<"3.8"', "pillow"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,21 @@ class Age:
     python3: bool
     before_37: str
     old_libraries: str
-    after_numpy_111: str
+    needs: tuple[str, ...]
+    """Requirements that follow from the functions that it calls."""
+
+
+def code_of(text: str) -> str:
+    """With no comments, and every string empty."""
+    return _NOT_CODE.sub(lambda found: "" if found[0].startswith("#") else '""', text)
+
+
+def without_comments(text: str) -> str:
+    return _NOT_CODE.sub(lambda found: "" if found[0].startswith("#") else found[0], text)
 
 
 def read(text: str) -> Age:
-    code = _NOT_CODE.sub(lambda found: "" if found[0].startswith("#") else '""', text)
-    tree = _parse(text)
+    code, tree = code_of(text), _parse(text)
     python2 = None if tree else _PYTHON2_SYNTAX.search(code)
     if not python2 and not _KNOWS_BOTH.search(code):
         python2 = _PYTHON2_NAMES.search(code)
@@ -65,7 +79,9 @@ def read(text: str) -> Age:
         python3=any(isinstance(node, _PYTHON3_NODES) for node in (ast.walk(tree) if tree else ())),
         before_37=_shown(_KEYWORD_SINCE_37.search(code)),
         old_libraries=_shown(_REMOVED.search(code)),
-        after_numpy_111=_shown(_AFTER_NUMPY_111.search(code)),
+        needs=tuple(
+            line for sign, lines in _NEEDS.items() if re.search(sign, code) for line in lines
+        ),
     )
 
 

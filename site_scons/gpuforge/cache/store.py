@@ -1,26 +1,22 @@
 """The cache: folders that are filled once, under a lock, and checked before each use."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpuforge.base import files, locking, records
-from gpuforge.base.findings import Stop, error
+from gpuforge.base import files, locking
+from gpuforge.base.findings import Stop, error, warning
+from gpuforge.cache import seal
+from gpuforge.cache.seal import Inspection, Seal
+from gpuforge.cache.seal import Pins as Pins
 from gpuforge.engine.step import Step
 from gpuforge.host.model import System
 
-_SEAL = ".gpuforge-seal.json"
-Pins = dict[str, tuple[str, ...]]
-
-
-@dataclass(frozen=True)
-class Seal:
-    """Written last. An entry without one was interrupted, and is filled again."""
-
-    sizes: dict[str, int]
-    pins: Pins
+# Each folder that these match is one unpacked package.
+_STORES = {"packages": "*", "wheels": "archive-*/*"}
 
 
 @dataclass(frozen=True)
@@ -39,15 +35,18 @@ class Cache:
     def entry(self, kind: str, name: str, fill: Callable[[Path], Pins | None]) -> Path:
         """Filled in place, since conda packages record the folder that they are installed in."""
         with self.workspace(kind, name) as folder:
-            seal = self._intact_seal(folder)
-            if seal is None:
+            found = seal.inspect(folder)
+            if found.seal and not found.damaged:
+                sealed = found.seal
+                self._remark_on_changes(folder, found)
+            elif found.damaged or (self.offline and folder.exists()):
+                sealed = self._replace(folder, found, fill)
+            else:
                 files.remove(folder)
                 folder.mkdir()
-                pins = fill(folder) or {}
-                seal = Seal(_sizes(folder), pins)
-                records.save(folder / _SEAL, seal)
-        self.pins.update(seal.pins)
-        self.step.relies_on.append(folder / _SEAL)
+                sealed = seal.write(folder, fill(folder) or {})
+        self.pins.update(sealed.pins)
+        self.step.relies_on.append(folder / seal.NAME)
         return folder
 
     @contextmanager
@@ -67,25 +66,50 @@ class Cache:
             message = f"offline=1, and the cache {self.root} lacks what is needed"
             raise Stop(error("offline-missing", message, fix, f"missing: {what}"))
 
-    def _intact_seal(self, folder: Path) -> Seal | None:
-        if not (folder / _SEAL).is_file():
-            return None
+    def _remark_on_changes(self, folder: Path, found: Inspection) -> None:
+        if found.added:
+            message = f"pip has changed {folder}; it is used as it is, and no lock records that"
+            move = shlex.join(["mv", "-n", str(folder), f"{folder}.changed"])
+            fix = f"for a clean one: {move}\nfrom now on, use the pip that activate gives"
+            self.step.report(warning("cache-changed", message, fix, " ".join(found.added)))
+
+    def _replace(
+        self, folder: Path, found: Inspection, fill: Callable[[Path], Pins | None]
+    ) -> Seal:
+        """The new one is made beside the old, whose name then becomes a link to it."""
+        if found.damaged:
+            self.step.say(f"{folder / found.damaged[0]} is damaged; that entry is made again")
+        if not self.offline:
+            self._drop_from_stores([folder / name for name in found.damaged])
+        new = _spare_name(folder)
+        new.mkdir()
         try:
-            seal = records.load(folder / _SEAL, Seal)
-            sizes = _sizes(folder)
-            damaged = [name for name, size in seal.sizes.items() if sizes.get(name) != size]
-        except Stop:
-            damaged = [_SEAL]
-        if not damaged:
-            return seal
-        self.step.say(f"{folder / damaged[0]} is damaged; that cache entry is made again")
-        # Installed files are hard links into the package stores, which share the damage.
-        for store in ("packages", "wheels") if folder.parent.name == "environments" else ():
-            with self.workspace("stores", store) as path:
-                files.remove(path)
-        return None
+            sealed = seal.write(new, fill(new) or {})
+        except BaseException:
+            files.remove(new)
+            raise
+        old = folder.resolve() if folder.is_symlink() else folder.rename(_spare_name(folder))
+        files.link(folder, new.name)
+        if found.added:
+            message = f"packages had been added to the damaged entry, which is kept as {old}"
+            fix = f"after activate: pip install {' '.join(found.added)}"
+            self.step.report(warning("cache-changed", message, fix))
+        elif not self.offline and old.parent == folder.parent.resolve():
+            files.remove(old)
+        return sealed
+
+    def _drop_from_stores(self, damaged: Sequence[Path]) -> None:
+        """Installed files are hard links into the package stores, which share the damage."""
+        stats = (path.lstat() for path in damaged if path.is_file())
+        shared = {status.st_ino for status in stats if status.st_nlink > 1}
+        for name, pattern in _STORES.items() if shared else ():
+            with self.workspace("stores", name) as store:
+                for package in store.glob(pattern):
+                    inodes = ((package / file).lstat().st_ino for file in files.walk(package))
+                    if not shared.isdisjoint(inodes):
+                        files.remove(package)
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    names = (name for name in files.walk(folder) if not name.endswith(".pyc"))
-    return {name: os.lstat(f"{folder}/{name}").st_size for name in names}
+def _spare_name(folder: Path) -> Path:
+    names = (Path(f"{folder.parent.resolve()}/{folder.name}.{n}") for n in itertools.count(1))
+    return next(name for name in names if not name.exists())

@@ -25,11 +25,18 @@ def install(
     requirements: Sequence[str],
     overrides: Sequence[str] = (),
     oldest_glibc: Version = versions.GLIBCS[0],
+    *,
+    index: str | None = None,
 ) -> Pins:
-    """`overrides` replace the versions that the requirements themselves ask for."""
+    """`overrides` replace the versions that the requirements ask for. `index` is a further one."""
+    if python.resolve().name.startswith("python2"):
+        return _for_python2(cache, name, python, requirements)
     # Scripts run with -B, so the bytecode that halves a large package's start is made here.
     common: list[str | Path] = ["--python", python, "--compile-bytecode"]
     common += [f"--only-binary={package}" for package in _COMPILED]
+    if index:
+        # As pip would: such an index has only some versions of what its packages depend on.
+        common += ["--index", index, "--index-strategy=unsafe-best-match"]
     listing = python.parents[1] / "overrides.txt"
     if name in cache.locked:
         common += ["--no-deps", *cache.locked[name]]
@@ -61,6 +68,15 @@ def pip_settings(cache: Cache) -> dict[str, str]:
     kept = {n: v for n, v in os.environ.items() if n.startswith("PIP_") and n not in moving}
     quiet = dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_PYTHON_VERSION_WARNING"), "1")
     return kept | quiet | {"PIP_USER": "0", "PIP_CACHE_DIR": str(cache.root / "stores" / "pip")}
+
+
+def _for_python2(cache: Cache, name: str, python: Path, requirements: Sequence[str]) -> Pins:
+    pip: list[str | Path] = [python, "-m", "pip"]
+    env = process.clean_environment(**pip_settings(cache))
+    wanted = ["--no-deps", *cache.locked[name]] if name in cache.locked else requirements
+    cache.step.run([*pip, "install", "--prefer-binary", *wanted], env=env, cwd=python.parent)
+    installed = cache.step.run([*pip, "freeze"], env=env, cwd=python.parent)
+    return {name: tuple(line for line in installed.splitlines() if "==" in line)}
 
 
 def _install(cache: Cache, arguments: Sequence[str | Path], cwd: Path | None = None) -> None:

@@ -21,11 +21,13 @@ def with_project(request: Request) -> Request:
         linking.check_writable(request, root)
     if found.cuda_setups:
         request = request.because(f"{found.cuda_setups[0]} compiles CUDA", cuda="1")
-    for framework in registry.frameworks():
-        if adopted := framework.adopt(request, found):
-            return replace(adopted, implied=(framework.main_target,) if is_wanted else ())
-    titles = " or ".join(one.title for one in registry.frameworks() if one.serves_projects)
-    fix = "name the project's top folder; for custom ops, see ops= in the manual"
+    claims = {framework: framework.claim(request, found) for framework in registry.frameworks()}
+    framework = max(claims, key=claims.__getitem__)
+    if claims[framework].has_sources or claims[framework].users:
+        implied = (framework.main_target,) if is_wanted else ()
+        return framework.adopt(replace(request, implied=implied, adopter=framework.name), found)
+    titles = " or ".join(one.title for one in registry.frameworks() if one.packages)
+    fix = "name the project's top folder"
     if found.empty_submodules:
         fix = found.submodule_fix
     raise Stop(error("project-unknown", f"src={root} has nothing that uses {titles}", fix))

@@ -57,10 +57,11 @@ def declare(env: Any, run: Run) -> None:
             declared = framework.declare(replace(graph, recipe=recipe), run)
             drivers.append(declared.driver)
             if declared.offer and run.options.src:
-                project.declare(graph, survey.read(run.options.src), declared.offer)
+                found = survey.read(run.options.src)
+                project.declare(graph, found, declared.offer, run.request.implied)
             if wants(framework.main_target):
                 parts.append(declared.bundle_part)
-    activate.declare(graph)
+    activate.declare(graph, run.request.adopter)
     if wants("bench"):
         benchmark.declare(graph, run, drivers)
     if wants("report"):

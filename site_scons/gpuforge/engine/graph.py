@@ -58,7 +58,7 @@ class Node(Generic[T]):
         return records.convert(records.load(self.receipt, Receipt).result, self.kind, self.out.root)
 
     def save(self, result: T, relies_on: Iterable[Path]) -> None:
-        stamps = {str(path): files.stamp(path) for path in relies_on}
+        stamps = {str(path): _stamp(path) for path in relies_on}
         records.save(self.receipt, Receipt(records.plain(result, self.out.root), stamps))
 
     def is_intact(self) -> bool:
@@ -66,7 +66,7 @@ class Node(Generic[T]):
             stamps = records.load(self.receipt, Receipt).relies_on
         except Stop:
             return False
-        return all(stamp and files.stamp(Path(path)) == stamp for path, stamp in stamps.items())
+        return all(stamp and _stamp(Path(path)) == stamp for path, stamp in stamps.items())
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,12 @@ class Graph:
     def _file(self, path: Path) -> Any:
         # env.File would evaluate ${...}, and drop an escaped $(.
         return self.env.fs.File(str(path))
+
+
+def _stamp(path: Path) -> str | None:
+    if "*" in path.name and not path.exists():
+        return records.digest(sorted(map(files.printable, path.parent.glob(path.name))))
+    return files.stamp(path)
 
 
 def _with_nodes_replaced(value: Any, by: Callable[[Node[Any]], object]) -> Any:

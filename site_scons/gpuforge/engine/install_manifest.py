@@ -40,6 +40,8 @@ class Listing:
     schema: int = 1
     links: dict[Path, Path] = field(default_factory=dict)
     """Those outside `out`, with their targets."""
+    folders: tuple[Path, ...] = ()
+    """Those that were made to hold such links."""
 
 
 def publish(
@@ -71,23 +73,29 @@ def publish(
 
 def publish_links(out: Out, group: str, wanted: Mapping[Path, Path]) -> None:
     """Makes these the group's links outside `out`. Their places must be free."""
-    before = links(out, group)
-    _unlink({path: target for path, target in before.items() if wanted.get(path) != target})
-    records.save(_listing(out, group), Listing({}, links=dict(wanted)))
+    before = _listed(out, group)
+    _unlink({path: target for path, target in before.links.items() if wanted.get(path) != target})
+    folders = {folder for path in wanted for folder in path.parents if not folder.exists()}
+    folders.update(before.folders)
+    for folder in sorted(before.folders, reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
+    listing = Listing({}, links=dict(wanted), folders=tuple(sorted(folders)))
+    records.save(_listing(out, group), listing)
     for path, target in wanted.items():
         if not path.is_symlink():
-            path.symlink_to(target)
+            files.link(path, target)
 
 
 def links(out: Out, group: str) -> dict[Path, Path]:
-    path = _listing(out, group)
-    return records.load(path, Listing).links if path.is_file() else {}
+    return _listed(out, group).links
 
 
 def withdraw(out: Out, group: str) -> None:
-    _unlink(links(out, group))
     _delete(out, _stamps(out, group))
-    _listing(out, group).unlink(missing_ok=True)
+    if _listing(out, group).is_file():
+        publish_links(out, group, {})
+        _listing(out, group).unlink()
 
 
 def names(out: Out, group: str) -> list[str]:
@@ -102,9 +110,13 @@ def _listing(out: Out, group: str) -> Path:
     return out.state / "owned" / f"{group}.json"
 
 
-def _stamps(out: Out, group: str) -> dict[str, str]:
+def _listed(out: Out, group: str) -> Listing:
     path = _listing(out, group)
-    return records.load(path, Listing).stamps if path.is_file() else {}
+    return records.load(path, Listing) if path.is_file() else Listing({})
+
+
+def _stamps(out: Out, group: str) -> dict[str, str]:
+    return _listed(out, group).stamps
 
 
 def _put(path: Path, content: Content) -> None:

@@ -4,6 +4,7 @@ import os
 import shlex
 import signal
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -27,7 +28,10 @@ class Step:
     _stream: IO[bytes]
     _last_command_at: int = 0
     relies_on: list[Path] = field(default_factory=list)
-    """Files outside SCons' graph, in the cache mostly, without which the step must run again."""
+    """Files outside SCons' graph, in the cache mostly, without which the step must run again.
+
+    A name with a * stands for the list of names that it matches.
+    """
 
     def say(self, text: str, indent: str = "  ") -> None:
         self.record(text)
@@ -51,8 +55,22 @@ class Step:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         timeout: float | None = None,
+        is_advancing: Callable[[], bool] = lambda: False,
     ) -> Reply:
-        """Runs a command into the log, and returns its status and output."""
+        """Runs a command into the log, and returns its status and output.
+
+        When its time is up it gets as much again, if it `is_advancing`.
+        """
+        since = time.monotonic()
+
+        def tick() -> None:
+            nonlocal since
+            if timeout is not None and time.monotonic() > since + timeout:
+                if not is_advancing():
+                    raise TimeoutError
+                since = time.monotonic()
+            self._show_last_line()
+
         self.record("$ " + shlex.join(map(str, command)))
         self._last_command_at = self.log.stat().st_size
         try:
@@ -61,10 +79,11 @@ class Step:
                 self._stream,
                 env=process.clean_environment() if env is None else env,
                 cwd=cwd,
-                timeout=timeout,
-                tick=self._show_last_line,
+                tick=tick,
                 pass_fds=self.jobs.pipe,
             )
+        except TimeoutError:
+            reply = Reply(-signal.SIGKILL, timed_out=True)
         except (FileNotFoundError, PermissionError) as problem:
             self.record(f"error: cannot run {command[0]}: {problem.strerror}")
             reply = Reply(127)
@@ -86,27 +105,44 @@ class Step:
         return reply.output
 
     def run_together(
-        self, commands: Sequence[Command], *, env: Mapping[str, str], cwd: Path
+        self,
+        commands: Sequence[Command],
+        *,
+        env: Mapping[str, str],
+        cwd: Path,
+        finished: Callable[[int], None] = lambda _: None,
     ) -> None:
-        """Runs compilers side by side within the job budget, keeping each one's output whole."""
+        """Runs compilers side by side within the job budget, keeping each one's output whole.
 
-        def run_one(command: Command) -> Reply:
+        Each one's index is passed to `finished` as it succeeds. None starts after a failure.
+        """
+        failures: list[Reply] = []
+        killed: list[int] = []
+
+        def run_one(index: int) -> None:
             with self.jobs.slot(), tempfile.TemporaryFile(dir=self.log.parent) as output:
+                if failures:
+                    return
+                command = commands[index]
                 reply = process.run(
                     command, output, env=env, cwd=cwd, tick=lambda: self.status("compiling")
                 )
                 output.seek(0)
                 text = files.decode(output.read())
             self.record(f"$ {shlex.join(map(str, command))}\n{text}")
-            return replace(reply, output=text)
+            if reply.ok:
+                finished(index)
+            elif index not in killed and reader.compiler_was_killed(text):
+                killed.append(index)
+            else:
+                failures.append(replace(reply, output=text))
 
         with ThreadPoolExecutor(self.jobs.count) as pool:
-            replies = list(pool.map(run_one, commands))
-        for command, reply in zip(commands, replies, strict=True):
-            if not reply.ok and reader.compiler_was_killed(reply.output):
-                reply = run_one(command)
-            if not reply.ok:
-                raise self.failure(reply)
+            list(pool.map(run_one, range(len(commands))))
+        for index in killed:  # Most likely for memory, so now each is alone.
+            run_one(index)
+        if failures:
+            raise self.failure(failures[0])
 
     def make(self, command: Command, *, env: Mapping[str, str], cwd: Path) -> Reply:
         """Runs make within the job budget, and again alone if memory runs out."""

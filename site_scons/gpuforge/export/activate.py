@@ -1,23 +1,28 @@
 """out/activate, which puts what was built on a shell's PATH."""
 
+from typing import TYPE_CHECKING
+
 from gpuforge.base import registry, templating
 from gpuforge.base.layout import BUNDLE
 from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest
 from gpuforge.engine.graph import Graph, call
 
+if TYPE_CHECKING:
+    from gpuforge.framework import Framework
 
-def declare(graph: Graph) -> None:
+
+def declare(graph: Graph, adopter: str | None) -> None:
     targets = ["bench", *(name for one in registry.frameworks() for name in one.installing_targets)]
-    graph.step("activate", "Writing activate", call(write), targets=targets, on_site=True)
+    graph.step("activate", "Writing activate", call(write, adopter), targets=targets, on_site=True)
 
 
-def write(context: Context) -> None:
-    folders, variables = environment()
+def write(context: Context, adopter: str | None = None) -> None:
+    folders, variables = environment(adopter)
     folders = ["bin", *folders] if BUNDLE else folders
     optional = [
         (name, path)
-        for one in ([] if BUNDLE else registry.frameworks())
+        for one in ([] if BUNDLE else reversed(_in_order(adopter)))
         for name, paths in one.for_compiling.items()
         for path in reversed(paths.split(":"))
     ]
@@ -33,8 +38,13 @@ def write(context: Context) -> None:
     context.step.relies_on.append(context.out / "activate")
 
 
-def environment() -> tuple[list[str], dict[str, str]]:
+def environment(adopter: str | None = None) -> tuple[list[str], dict[str, str]]:
     """The folders for the PATH, and the other variables. All are paths below `out`."""
-    pairs = [pair for one in registry.frameworks() for pair in one.environment.items()]
+    pairs = [pair for one in _in_order(adopter) for pair in one.environment.items()]
     folders = [path for name, path in pairs if name == "PATH"]
     return folders, {name: path for name, path in pairs if name != "PATH"}
+
+
+def _in_order(adopter: str | None) -> list["Framework"]:
+    """The first one's Python and compilers hide the others'."""
+    return sorted(registry.frameworks(), key=lambda one: one.name != adopter)

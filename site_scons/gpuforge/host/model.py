@@ -111,6 +111,8 @@ class TensorFlow:
     cudnn_beside: Version | None = None
     """A cuDNN in the same environment, which is found before the system's."""
     library_dirs: tuple[Path, ...] = ()
+    cuda_built: Version | None = None
+    """The CUDA that this very build names."""
 
 
 @dataclass(frozen=True)

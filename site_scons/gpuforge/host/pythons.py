@@ -29,7 +29,9 @@ _QUESTION = (
     "'%d.%d.%d' % sys.version_info[:3], sys.prefix, c.get_paths()['include'], "
     "v('LIBDIR'), v('LDVERSION') or v('VERSION'), sys.path]))"
 )
-_PACKAGE = r"(tensorflow(?:[-_](?:gpu|cpu|base))?|tf[-_]nightly\w*)-(\d+(?:\.\d+)+)"
+_VERSION = r"-((\d+(?:\.\d+)+)(?:\+[a-z0-9.]*\d)?)"
+_PACKAGE = rf"(tensorflow(?:[-_](?:gpu|cpu|base))?|tf[-_]nightly\w*){_VERSION}"
+_REPACKAGED = rf"(\w*(?:tensorflow|tf)\w*){_VERSION}"
 
 
 def probe(machine: Machine, named: Iterable[Path | None]) -> tuple[Python, ...]:
@@ -75,32 +77,46 @@ def inspect(machine: Machine, path: Path) -> Python | None:
 
 def _tensorflow(prefix: Path, sites: list[Path]) -> TensorFlow | None:
     module = first(sites, "tensorflow_core") or first(sites, "tensorflow")
-    records = [path for site in sites for path in under(site, "t*-info")]
+    if module is None:
+        return None
     installs = {
-        (found[1].replace("_", "-"), Version(found[2])): read_text(path / "INSTALLER").strip()
-        for path in records
-        if (found := re.match(_PACKAGE, path.name))
+        (found[1].replace("_", "-"), found[2]): read_text(path / "INSTALLER").strip()
+        for site in sites
+        for path in under(site, "*t*f*-info")
+        if (found := _providing_tensorflow(path))
     }
-    if module is None or not installs:
+    if not installs:
         return None
     packages = [f"{name} {version} ({tool or 'pip'})" for (name, version), tool in installs.items()]
     conda = (re.match(_PACKAGE, path.name) for path in under(prefix, "conda-meta/tensorflow*"))
     if "conda" not in installs.values():
-        packages += sorted({f"tensorflow {found[2]} (conda)" for found in conda if found})
+        packages += sorted({f"tensorflow {found[3]} (conda)" for found in conda if found})
 
     build = read_text(module / "python/platform/build_info.py")
     cuda_build = re.search(r"is_cuda_build'?\W+(True|False)", build)
     cudnn = re.search(r"cudnn_version(?:_number)?'?\W+(?:64_)?(\d+(?:\.\d+)*)", build)
+    settings = read_text(module / "include/third_party/gpus/cuda/cuda_config.h")
+    cuda = re.search(r"cuda_version(?:_number)?\W+(\d+\.\d+)", build + settings, re.I)
     beside = [p for site in sites for p in under(site, "nvidia_cudnn_cu*-info")]
     beside += under(prefix, "conda-meta/cudnn-*")
     keras = first(sites, "[kK]eras-[0-9]*-info")
     wheels = [folder for site in sites for folder in under(site, "nvidia/*/lib")]
     return TensorFlow(
-        version=max(version for _, version in installs),
+        version=max(Version(version.partition("+")[0]) for _, version in installs),
         packages=tuple(packages),
         cuda_build=cuda_build[1] == "True" if cuda_build else None,
         keras=version_in(keras.name) if keras else None,
         cudnn_built=Version(cudnn[1]) if cudnn else None,
         cudnn_beside=version_in(beside[0].name) if beside else None,
         library_dirs=(*wheels, *([prefix / "lib"] if under(prefix, "lib/libcudart.so*") else [])),
+        cuda_built=Version(cuda[1]) if cuda else None,
     )
+
+
+def _providing_tensorflow(record: Path) -> re.Match[str] | None:
+    """Its vendors' builds have names of their own, which only their files tell from its add-ons."""
+    if usual := re.match(_PACKAGE, record.name):
+        return usual
+    found = re.match(_REPACKAGED, record.name)
+    core = r"^tensorflow(_core)?/python/framework/ops\.py,"
+    return found if found and re.search(core, read_text(record / "RECORD"), re.M) else None

@@ -9,6 +9,7 @@ from typing import Literal
 
 from packaging.version import Version
 
+from gpuforge.base import versions
 from gpuforge.nvidia import archs
 
 Switch = Literal["auto", "0", "1"]
@@ -175,3 +176,8 @@ def gpu_list(text: str) -> tuple[int, ...]:
     if not items or not all(re.fullmatch(r"[0-9]{1,3}", item) for item in items):
         raise Invalid("all, or nvidia-smi's numbers such as 0,1", "all")
     return tuple(dict.fromkeys(map(int, items)))
+
+
+def python(text: str) -> Path | Version | None:
+    is_version = re.fullmatch(r"[0-9]\.[0-9]{1,2}(\.[0-9]{1,2})?", text)
+    return versions.series(Version(text)) if is_version else program(text)

@@ -35,6 +35,8 @@ class Request:
     """Why the project in src= has set an option, by the option's name."""
     implied: tuple[str, ...] = ()
     """Targets that `project` stands for."""
+    adopter: str | None = None
+    """The framework that the project uses."""
 
     @property
     def out(self) -> Out:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from packaging.version import Version
 
-from gpuforge.base import registry
+from gpuforge.base import own_files, registry
 from gpuforge.options import parsers
 from gpuforge.options.parsers import Switch
 
@@ -99,6 +99,17 @@ class Options(registry.Extensible):
         "auto, system, conda: where C++ libraries and the compiler come from",
     )
     cxx: Path | None = build_option(None, parsers.program, "auto, or the g++ to use")
+    python: Path | Version | None = build_option(
+        None,
+        parsers.python,
+        "auto, a version to supply (2.7, 3.6 and later), or an interpreter for pycaffe",
+    )
+    requirements: Path | None = build_option(
+        None,
+        parsers.file,
+        "a pip requirements file, for this out's Pythons",
+        source_files=own_files.listing,
+    )
     host: Path | None = build_option(
         None, parsers.file, "another server's host.json, to build for it", fleet="refuses"
     )

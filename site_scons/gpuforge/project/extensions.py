@@ -8,11 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gpuforge.base import files, trees
-from gpuforge.base.findings import Finding
 from gpuforge.base.paths import plain, private_folder
 from gpuforge.cache.context import Context
-from gpuforge.engine import install_manifest
-from gpuforge.engine.install_manifest import Content
+from gpuforge.project import linking, modules
 from gpuforge.project.offer import Files, Tools
 from gpuforge.project.survey import Survey
 
@@ -41,13 +39,8 @@ class Setups:
     scripts: tuple[str, ...]
     sources: tuple[str, ...]
     fingerprint: str
-
-
-@dataclass(frozen=True)
-class Built:
-    files: Files
-    failures: tuple[Finding, ...]
-    """Reported once all else is in place, since the user's script may not need that extension."""
+    import_paths: tuple[str, ...] = ()
+    """Where dotted imports expect a module, below a setup.py's folder."""
 
 
 def of(survey: Survey) -> Setups:
@@ -66,20 +59,30 @@ def of(survey: Survey) -> Setups:
     ]
     # People edit a project's Python all day, and that changes no extension.
     watched = [name for name in sources if name.endswith(_COMPILED) or name in survey.setups]
-    return Setups(
-        survey.root, survey.setups, tuple(sources), trees.fingerprint(survey.root, watched)
-    )
+    fingerprint = trees.fingerprint(survey.root, watched)
+    paths = tuple(sorted(set(_import_paths(survey))))
+    return Setups(survey.root, survey.setups, tuple(sources), fingerprint, paths)
 
 
-def build(context: Context, tools: Tools, setups: Setups) -> Built:
+def _import_paths(survey: Survey) -> Iterator[str]:
+    """A project's recipe may install an extension into its own folder, as `--home=.` does."""
+    pattern = r"^[ \t]*(?:import[ \t]+([\w.]+)|from[ \t]+([\w.]+)[ \t]+import[ \t]+(\w+))"
+    found = (names for text in survey.texts.values() for names in re.findall(pattern, text, re.M))
+    for parts in {tuple(".".join(filter(None, names)).split(".")) for names in found}:
+        for folder in (Path(script).parent for script in survey.setups):
+            if folder.name in parts[:-2]:
+                yield str(folder.joinpath(*parts[parts.index(folder.name) + 1 :]))
+
+
+def build(context: Context, tools: Tools, setups: Setups) -> Files:
     # Not under `out`: old Cython and distutils fail on a path that is not plain.
     with TemporaryDirectory(dir=private_folder(setups.root)) as folder:
         return _build(context, tools, setups, Path(folder))
 
 
-def _build(context: Context, tools: Tools, setups: Setups, copy: Path) -> Built:
+def _build(context: Context, tools: Tools, setups: Setups, copy: Path) -> Files:
     trees.sync(copy, dict(_contents(setups, tools)))
-    failures, modules = [], []
+    failures, made = [], []
     for script in map(Path, setups.scripts):
         before = set(_libraries(copy))
         command = [str(plain(tools.python)), "setup.py", "build_ext", "--inplace"]
@@ -89,14 +92,16 @@ def _build(context: Context, tools: Tools, setups: Setups, copy: Path) -> Built:
             (cause,) = context.step.failure(reply).findings
             failures.append(replace(cause, message=f"{script}: {cause.message}"))
             context.step.run_again()
-        modules += [
-            _module(copy, name, script.parent) for name in _libraries(copy) if name not in before
+        made += [
+            modules.of_file(copy, name, script.parent)
+            for name in _libraries(copy)
+            if name not in before
         ]
-    entries: dict[str, Content] = {f"project/{name}": copy / name for name in _libraries(copy)}
-    install_manifest.publish(context.out, "project-extensions", entries)
-    context.step.relies_on += [context.out / name for name in entries]
-    links = {name.removeprefix("project/"): context.out / name for name in entries}
-    return Built(Files(links, tuple(modules)), tuple(failures))
+    links = linking.publish(context, setups.root, "extensions", copy, _libraries(copy))
+    for path in map(Path, setups.import_paths):
+        for name in (name for name in list(links) if Path(name).name.startswith(f"{path.name}.")):
+            links.setdefault(str(path.with_name(Path(name).name)), links[name])
+    return Files(links, tuple(made), tuple(failures))
 
 
 def _contents(setups: Setups, tools: Tools) -> Iterator[tuple[str, bytes]]:
@@ -116,13 +121,3 @@ def _contents(setups: Setups, tools: Tools) -> Iterator[tuple[str, bytes]]:
 def _libraries(copy: Path) -> list[str]:
     found = (name for name in files.walk(copy) if name.endswith(".so"))
     return sorted(name for name in found if "build" not in Path(name).parts)
-
-
-def _module(copy: Path, library: str, setup_folder: Path) -> tuple[str, str]:
-    """The folder to import it from, and its name from there."""
-    folder, parts = Path(library).parent, [Path(library).name.partition(".")[0]]
-    while folder.name and (copy / folder / "__init__.py").exists():
-        if folder == setup_folder and len(parts) > 1:
-            break
-        folder, parts = folder.parent, [folder.name, *parts]
-    return str(folder), ".".join(parts)

@@ -1,17 +1,23 @@
 """Adds links where a project looks for its built files. It replaces nothing."""
 
 import os
+import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from gpuforge.base import console
+from gpuforge.base import console, records
 from gpuforge.base.findings import Finding, Stop, error, warning
 from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest
 from gpuforge.options.request import Request
 
-_GROUP = "project"
+
+@dataclass(frozen=True)
+class Served:
+    root: Path
+    needs: str
 
 
 def check_writable(request: Request, root: Path) -> None:
@@ -19,15 +25,36 @@ def check_writable(request: Request, root: Path) -> None:
         raise Stop(_unwritable(root, root, request.command(src=_copy_of(root))))
 
 
-def add(context: Context, root: Path, wanted: Mapping[str, Path]) -> None:
-    ours = install_manifest.links(context.out, _GROUP)
+def name_for(root: Path) -> str:
+    """What sets this project's files under `out` apart from another's."""
+    return (
+        f"{re.sub(r'[^A-Za-z0-9]+', '-', root.name)[:40].strip('-')}-{records.digest(bytes(root))}"
+    )
+
+
+def publish(
+    context: Context, root: Path, kind: str, built_in: Path, names: Sequence[str]
+) -> dict[str, Path]:
+    """Copies built files under `out`. Returns them by their places in the project."""
+    folder = f"project/{name_for(root)}"
+    entries = {f"{folder}/{name}": built_in / name for name in names}
+    install_manifest.publish(context.out, f"project-{name_for(root)}-{kind}", entries)
+    context.step.relies_on += [context.out / name for name in entries]
+    return {name: context.out / f"{folder}/{name}" for name in names}
+
+
+def add(context: Context, root: Path, wanted: Mapping[str, Path], needs: str) -> None:
+    """`needs` is what they run under."""
+    group, out = f"project-{name_for(root)}", context.out
+    ours = install_manifest.links(out, group)
+    _mind_the_last_project(context, Served(root, needs), set(wanted.values()))
     places = dict(
         pair for name, target in wanted.items() for pair in _places(root / name, target, ours)
     )
     free = {path: target for path, target in places.items() if _is_free(path, target, ours)}
-    if locked := [path.parent for path in free if not os.access(path.parent, os.W_OK)]:
+    if locked := [path.parent for path in free if not _can_be_made(path)]:
         raise Stop(_unwritable(locked[0], root, context.command(src=_copy_of(root))))
-    install_manifest.publish_links(context.out, _GROUP, free)
+    install_manifest.publish_links(out, group, free)
     context.step.relies_on += free
     for path, target in free.items():
         context.step.say(f"Linked {os.path.relpath(path, root)} -> {target}")
@@ -39,6 +66,24 @@ def add(context: Context, root: Path, wanted: Mapping[str, Path]) -> None:
             warning("file-in-the-way", message, "\n".join([*moves, context.command()]))
         )
         context.step.run_again()
+
+
+def _mind_the_last_project(context: Context, now: Served, taken: set[Path]) -> None:
+    """Its links stay, but for those to files that are now another project's."""
+    record = context.out.state / "project.json"
+    last = records.load(record, Served) if record.is_file() else now
+    records.save(record, now)
+    group = f"project-{name_for(last.root)}"
+    links = install_manifest.links(context.out, group)
+    lost = [path for path, target in links.items() if any(map(target.is_relative_to, taken))]
+    if last.root == now.root or not (lost or last.needs != now.needs):
+        return
+    kept = {path: target for path, target in links.items() if path not in lost}
+    install_manifest.publish_links(context.out, group, kept)
+    message = f"{last.root} needs {last.needs}, and this out now has {now.needs}"
+    fix = f"to go back: {context.follow_up('project', src=last.root)}\n"
+    fix += "to use both at once, give each an out= of its own"
+    context.step.report(warning("project-replaced", message, fix))
 
 
 def _places(path: Path, target: Path, ours: Mapping[Path, Path]) -> Iterator[tuple[Path, Path]]:
@@ -56,6 +101,11 @@ def _is_free(path: Path, target: Path, ours: Mapping[Path, Path]) -> bool:
     if path.is_symlink():
         return path.readlink() in (target, ours.get(path))
     return not path.exists()
+
+
+def _can_be_made(path: Path) -> bool:
+    nearest = next(folder for folder in path.parents if os.path.lexists(folder))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def _copy_of(root: Path) -> Path:

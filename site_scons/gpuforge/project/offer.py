@@ -4,6 +4,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpuforge.base import process
+from gpuforge.base.findings import Finding
+
+
+@dataclass(frozen=True, order=True)
+class Claim:
+    """The greatest gets the project."""
+
+    has_sources: bool = False
+    """It has sources that this framework builds, or an option names some."""
+    users: int = 0
+    """How many of its own files use this framework."""
 
 
 @dataclass(frozen=True)
@@ -13,8 +24,16 @@ class Tools:
     version: str
     compilers: Path
     """A folder from toolchain/wrappers.py."""
+    limits: tuple[str, ...] = ()
+    """Requirements that the framework cannot run without."""
     held: tuple[str, ...] = ()
-    """Packages that it was compiled against, and whose versions must stay."""
+    """Packages that stay at their versions, unless a requirement names them."""
+    installed: tuple[str, ...] = ()
+    """What requirements= has left in the environment."""
+
+    @property
+    def folder(self) -> Path:
+        return self.python.parents[1]
 
     def environment(self, **extra: str) -> dict[str, str]:
         folder = self.compilers / "bin"
@@ -37,6 +56,10 @@ class Files:
     links: dict[str, Path] = field(default_factory=dict)
     modules: tuple[tuple[str, str], ...] = ()
     """Each module that loads them, after the folder that it is imported from."""
+    failures: tuple[Finding, ...] = ()
+    """Reported once all else is in place, since the user's script may not need that file."""
+    needs: str = ""
+    """What they run under, in words. An `out` has one such thing at a time."""
 
 
 @dataclass(frozen=True)
@@ -45,5 +68,5 @@ class Offer:
 
     tools: Tools | None
     files: Files
-    stock_scripts: str
+    stock_scripts: str = ""
     """Matches the scripts that came with the framework. What they import is not installed."""

@@ -1,138 +1,103 @@
-"""Installs what a project lists or imports, into the environment under `out`.
+"""Fills an environment under `out`, from requirements= and from what a project uses."""
 
-pip does it and not uv, which cannot serve Python 2, nor see the packages below that environment.
-"""
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-import re
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gpuforge.base import files, records
-from gpuforge.base.findings import note, warning
-from gpuforge.base.process import Reply
-from gpuforge.cache import wheels
+from gpuforge.base import records
+from gpuforge.base.findings import Stop, error, note, warning
 from gpuforge.cache.context import Context
+from gpuforge.engine.graph import Graph, call
+from gpuforge.plan.run import Run
+from gpuforge.project import pip as pips
+from gpuforge.project import requirements
 from gpuforge.project.offer import Tools
-
-_LOCK_NAME = "project"
-_FIND_ABSENT = """
-import sys
-sys.path.remove("")
-try:
-    from importlib.util import find_spec as find
-except ImportError:
-    from pkgutil import find_loader as find
-print("absent: " + " ".join(n for n in sys.argv[1:] if n not in sys.modules and not find(n)))
-"""
+from gpuforge.project.pip import Pip
+from gpuforge.project.requirements import name_of
 
 
-@dataclass(frozen=True)
-class Layer:
-    context: Context
-    tools: Tools
-
-    def pip(self, *arguments: str) -> Reply:
-        env = self.tools.environment(**wheels.pip_settings(self.context.cache))
-        command = [str(self.tools.python), "-m", "pip", *arguments]
-        return self.context.step.attempt(command, env=env, cwd=self.context.out.state)
-
-    def installed(self, *flags: str) -> list[str]:
-        return re.findall(
-            r"^[\w.-]+==\S+$", self.pip("list", "--format=freeze", *flags).output, re.M
-        )
-
-    def absent(self, modules: Iterable[str]) -> list[str]:
-        command = [str(self.tools.python), "-c", _FIND_ABSENT, *sorted(modules)]
-        return (
-            self.context.step.run(command, env=self.tools.environment())
-            .rpartition("absent:")[2]
-            .split()
-        )
-
-    def install(self, wanted: Sequence[str]) -> None:
-        """One that cannot be had does not hold up the others."""
-        if not wanted:
-            return
-        names = set(self.tools.held) - set(map(_name, wanted))
-        held = [line for line in self.installed() if _name(line) in names]
-        constraints = [*held, *self.context.cache.locked.get(_LOCK_NAME, ())]
-        files.write(self.context.out.state / "constraints.txt", "\n".join(constraints))
-        install = ("install", "--prefer-binary", "--constraint=constraints.txt")
-        if self.pip(*install, "--no-index", *wanted).ok:
-            return
-        self.context.cache.announce("the project's packages", ", ".join(wanted), "PyPI")
-        if self.pip(*install, *wanted).ok:
-            return
-        for one in wanted:
-            if not (reply := self.pip(*install, one)).ok:
-                message = f"{one} could not be installed for Python {self.tools.version}"
-                fix = f"if the project needs it, try another version: {self.by_hand(_name(one))}"
-                reasons = re.findall(r"^ERROR: (.{,200})", reply.output, re.M)[-1:]
-                self.context.step.report(warning("package-missing", message, fix, *reasons))
-                self.context.step.run_again()
-
-    def by_hand(self, package: str) -> str:
-        return f"{shlex.quote(str(self.tools.python))} -m pip install {package}"
+def are_asked_for(run: Run, folder: str) -> bool:
+    return bool(run.options.requirements or run.lock.packages.get(pips.lock_name(folder)))
 
 
-def provide(
-    context: Context, tools: Tools, requirements: tuple[str, ...], imports: tuple[str, ...]
+def declare(graph: Graph, run: Run, folder: str, tools: Tools, targets: Sequence[str]) -> Tools:
+    """The same tools, once the environment in this folder has what requirements= or lock= lists."""
+    if not are_asked_for(run, folder):
+        return tools
+    path = run.options.requirements
+    lines = tuple(requirements.read(path) if path else run.lock.packages[pips.lock_name(folder)])
+    filling = call(as_asked, tools, lines, path.parent if path else run.out.state)
+    title = f"Installing packages into {folder}"
+    return graph.step(f"{folder}-requirements", title, filling, targets=targets)
+
+
+def as_asked(context: Context, tools: Tools, lines: tuple[str, ...], cwd: Path) -> Tools:
+    pip = Pip(context, tools)
+    refused = {line: reason for line in lines if (reason := pip.objection(line))}
+    if refused:
+        evidence = (f"{line}: {reason}" for line, reason in refused.items())
+        message = f"some requirements are not installed into {tools.folder}"
+        fix = "for older versions, choose an older python= or framework"
+        found = warning("package-missing", message, fix, *evidence)
+        is_expected = all(map(requirements.is_a_framework, refused))
+        context.step.report(replace(found, severity="note", fix="") if is_expected else found)
+    wanted = [line for line in lines if line not in refused]
+    if wanted and not (reply := pip.install(wanted, cwd)).ok:
+        message = f"pip could not install the requirements for Python {tools.version}"
+        fix = f"correct that line, or go on without them: {context.command(requirements='')}"
+        evidence_lines = (*pips.reasons(reply), f"full output in {context.step.log}")
+        raise Stop(error("package-missing", message, fix, *evidence_lines))
+    return replace(tools, installed=pip.record())
+
+
+def for_project(
+    context: Context, tools: Tools, listed: tuple[str, ...], imports: tuple[str, ...]
 ) -> tuple[str, ...]:
-    """Returns all that the layer then has."""
-    layer, table = Layer(context, tools), records.table("imports")
+    """Returns all that the environment then has."""
+    pip, table = Pip(context, tools), records.table("imports")
     # An old pip refuses two lines for one package. The later is the project's own.
-    layer.install(list({_name(line): line for line in _usable(layer, requirements)}.values()))
-    absent = layer.absent(imports)
-    version = Version(tools.version)
+    _install_each(pip, list({name_of(line): line for line in _usable(pip, listed)}.values()))
+    absent, version = pip.absent(imports), Version(tools.version)
     ages = {"python2": version.major == 2, "old": version < Version("3.9"), "package": True}
     rows = (table[name] for name in absent if name in table)
-    known = (next(row[age] for age, holds in ages.items() if holds and age in row) for row in rows)
-    layer.install(list(dict.fromkeys(known)))
-    if unknown := [name for name in absent if name not in table]:
+    known = [next(row[age] for age, holds in ages.items() if holds and age in row) for row in rows]
+    known += [name for name in absent if name in pip.limits and name not in table]
+    _install_each(pip, list(dict.fromkeys(known)))
+    if unknown := [name for name in absent if name not in table and name not in pip.limits]:
         message = "some scripts import what no requirements file lists, and no name is guessed"
-        fix = f"for one that you need, find its package, then: {layer.by_hand('PACKAGE')}"
+        fix = f"for one that you need, find its package, then: {pip.by_hand('PACKAGE')}"
         context.step.report(note("package-missing", message, fix, ", ".join(unknown)))
-    own = context.cache.pins[_LOCK_NAME] = tuple(layer.installed("--local"))
-    context.step.relies_on += tools.python.parents[1].glob("lib/*/site-packages/*-info")
-    return own
+    return pip.record()
 
 
-def _usable(layer: Layer, lines: Iterable[str]) -> Iterator[str]:
-    passed_over = []
+def _install_each(pip: Pip, wanted: Sequence[str]) -> None:
+    """One that cannot be had does not hold up the others."""
+    step, cwd = pip.context.step, pip.context.out.state
+    if not wanted or pip.install(wanted, cwd).ok:
+        return
+    for one in wanted:
+        if not (reply := pip.install([one], cwd)).ok:
+            message = f"{one} could not be installed for Python {pip.tools.version}"
+            fix = f"if the project needs it, try another version: {pip.by_hand(name_of(one))}"
+            step.report(warning("package-missing", message, fix, *pips.reasons(reply)[-1:]))
+            step.run_again()
+
+
+def _usable(pip: Pip, lines: Iterable[str]) -> list[str]:
+    """Less what requirements= has decided. An address is followed only if the user names it."""
+    usable, passed_over = [], []
+    decided = set(map(name_of, pip.tools.installed))
     for line in lines:
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:
+        requirement = requirements.parse(line)
+        if requirement is None or requirement.url:
             passed_over.append(f"{line}: it is not a package's name and version")
-            continue
-        if requirement.url:
-            passed_over.append(f"{line}: an address is not followed")
-        elif _name(line) not in layer.tools.held or _is_a_newer_numpy(layer, requirement):
-            yield str(requirement)
-        elif any(one.operator != ">=" for one in requirement.specifier):
-            passed_over.append(f"{line}: the build rests on the version that was supplied")
+        elif reason := pip.objection(line):
+            passed_over.append(f"{line}: {reason}")
+        elif name_of(line) not in decided:
+            usable.append(line)
     if passed_over:
         message = "some lines of the project's requirements are passed over"
-        layer.context.step.report(note("package-missing", message, "", *passed_over[:20]))
-
-
-def _is_a_newer_numpy(layer: Layer, requirement: Requirement) -> bool:
-    """What was compiled against one NumPy runs under a later one of the same major version."""
-    if requirement.name.lower() != "numpy":
-        return False
-    (have,) = (
-        Version(line.partition("==")[2]) for line in layer.installed() if _name(line) == "numpy"
-    )
-    named = (
-        one.version.removesuffix(".*") for one in requirement.specifier if one.operator[0] in "=>~"
-    )
-    return any(have < Version(one) and Version(one).major == have.major for one in named)
-
-
-def _name(line: str) -> str:
-    return canonicalize_name(Requirement(line).name)
+        pip.context.step.report(note("package-missing", message, "", *passed_over[:20]))
+    return usable

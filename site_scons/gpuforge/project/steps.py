@@ -1,53 +1,74 @@
 """The steps of `project`, which follow the framework's own."""
 
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from gpuforge.base.findings import Stop
+from gpuforge.base.findings import Finding, Stop
 from gpuforge.cache.context import Context
 from gpuforge.engine.graph import Graph, call
-from gpuforge.project import extensions, linking, packages
+from gpuforge.project import extensions, linking, packages, plain_libraries
 from gpuforge.project.offer import Files, Offer, Tools
 from gpuforge.project.survey import Survey
 
-_IMPORT = "import sys; sys.path[0] = sys.argv[1]; __import__(sys.argv[2])"
+_IMPORT = "import sys; sys.path.insert(0, sys.argv[1]); __import__(sys.argv[2])"
+_IMPORT_SECONDS = 300
 
 
-def declare(graph: Graph, survey: Survey, offer: Offer) -> None:
-    built, needs = extensions.Built(Files(), ()), []
-    if offer.tools:
+def declare(graph: Graph, survey: Survey, offer: Offer, after: Sequence[str]) -> None:
+    built, needs = [offer.files], []
+    if tools := offer.tools:
         imports = survey.imports(offer.stock_scripts)
         if survey.setups:
             imports |= {"setuptools"}
         if any(name.endswith(".pyx") for name in survey.names):
             imports |= {"Cython"}
-        listed = survey.requirements
-        if any(age.after_numpy_111 for age in survey.scripts.values()):
-            listed = ("numpy>=1.15", *listed)
-        providing = call(packages.provide, offer.tools, listed, tuple(sorted(imports)))
+        implied = sorted({line for age in survey.scripts.values() for line in age.needs})
+        listed = (*implied, *survey.requirements)
+        providing = call(packages.for_project, tools, listed, tuple(sorted(imports)))
         needs = [graph.step("project-packages", "Providing the project's packages", providing)]
-    if offer.tools and survey.setups:
-        building = call(extensions.build, offer.tools, extensions.of(survey))
-        built = graph.step("project-extensions", "Building its extensions", building, needs=needs)
-    finishing = call(finish, survey.root, offer, built)
-    graph.step("project", "Linking into the project", finishing, targets=["project"], needs=needs)
+        if (plain := plain_libraries.of(survey)).sources:
+            title, building = (
+                "Building its other libraries",
+                call(plain_libraries.build, tools, plain),
+            )
+            built.append(graph.step("project-libraries", title, building))
+        if survey.setups:
+            title = "Building its extensions"
+            building = call(extensions.build, tools, extensions.of(survey))
+            built.append(graph.step("project-extensions", title, building, needs=needs))
+    finishing = call(finish, survey.root, tools, built)
+    title = "Linking into the project"
+    graph.step("project", title, finishing, targets=["project"], needs=needs, after=after)
 
 
-def finish(context: Context, root: Path, offer: Offer, built: extensions.Built) -> None:
-    linking.add(context, root, offer.files.links | built.files.links)
-    if built.failures:
-        raise Stop(*built.failures)
-    if offer.tools:
-        _import(context, root, offer.tools, (*offer.files.modules, *built.files.modules))
+def finish(context: Context, root: Path, tools: Tools | None, built: list[Files]) -> None:
+    """The framework's files come first."""
+    links = {name: target for one in built for name, target in one.links.items()}
+    linking.add(context, root, links, built[0].needs)
+    failures = [failure for one in built for failure in one.failures]
+    if tools and not failures:
+        failures = _import(context, root, tools, [pair for one in built for pair in one.modules])
+    if failures:
+        raise Stop(*failures)
     activate, folder = (shlex.quote(str(path)) for path in (context.out / "activate", root))
     context.step.say(f"Ready. Run its scripts after: . {activate} && cd {folder}")
 
 
 def _import(
-    context: Context, root: Path, tools: Tools, modules: tuple[tuple[str, str], ...]
-) -> None:
+    context: Context, root: Path, tools: Tools, modules: list[tuple[str, str]]
+) -> list[Finding]:
+    imported, failures = [], []
     for folder, name in modules:
-        command = [tools.python, "-c", _IMPORT, root / folder, name]
-        context.step.run(list(map(str, command)), env=tools.environment(), cwd=root)
-    if modules:
-        context.step.say(f"Python {tools.version} imports {', '.join(name for _, name in modules)}")
+        command = [str(tools.python), "-c", _IMPORT, str(root / folder), name]
+        env = tools.environment(MPLBACKEND="Agg")
+        reply = context.step.attempt(command, env=env, cwd=root, timeout=_IMPORT_SECONDS)
+        if reply.ok:
+            imported.append(name)
+        else:
+            (cause,) = context.step.failure(reply).findings
+            failures.append(replace(cause, message=f"import {name}: {cause.message}"))
+    if imported:
+        context.step.say(f"Python {tools.version} imports {', '.join(imported)}")
+    return failures

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpuforge.base import files, python_age, trees
 from gpuforge.base.python_age import Age
+from gpuforge.project import requirements
 
 _MOST_SCRIPTS = 5000
 _MOST_BYTES_OF_A_SCRIPT = 1 << 20
@@ -22,6 +23,8 @@ class Survey:
     root: Path
     names: tuple[str, ...]
     scripts: dict[str, Age]
+    texts: dict[str, str]
+    """Of those scripts."""
     setups: tuple[str, ...]
     """Each setup.py that builds extensions."""
     requirements: tuple[str, ...]
@@ -30,7 +33,9 @@ class Survey:
 
     def imports(self, passed_over: str = "") -> set[str]:
         """Those that are not its own modules, in the scripts that the pattern does not match."""
-        own = {part.partition(".")[0] for name in self.scripts for part in Path(name).parts}
+        own = {"cython"} | {
+            part.partition(".")[0] for name in self.scripts for part in Path(name).parts
+        }
         ages = (age for name, age in self.scripts.items() if not re.fullmatch(passed_over, name))
         return {name for age in ages for name in age.imports} - own
 
@@ -60,6 +65,7 @@ def read(root: Path) -> Survey:
         root=root,
         names=tuple(names),
         scripts={name: python_age.read(text) for name, text in texts.items()},
+        texts=texts,
         setups=tuple(
             name
             for name, text in texts.items()
@@ -72,10 +78,12 @@ def read(root: Path) -> Survey:
 
 def _requirements(root: Path, names: list[str]) -> Iterator[str]:
     """Only the top's: those further down belong to what the project has copied in."""
-    for name in names:
-        if re.fullmatch(r"requirements?\.txt", name, re.I):
-            text = files.read_text(root / name).replace("\\\n", " ")
-            lines = (
-                re.sub(r"(^|\s)#.*|\s--hash\S+", "", line).strip() for line in text.split("\n")
-            )
-            yield from filter(None, lines)
+    usual = [name for name in names if re.fullmatch(r"requirements?\.txt", name, re.I)]
+    others = [
+        name
+        for name in names
+        if re.fullmatch(r"[^/]*requirements[^/]*\.txt", name, re.I)
+        and not re.search(r"dev|doc|test|lint", name, re.I)
+    ]
+    for name in (usual or others)[:1]:
+        yield from (re.sub(r"\s+--hash\S+", "", line) for line in requirements.read(root / name))

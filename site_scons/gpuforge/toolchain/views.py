@@ -85,3 +85,13 @@ def of_links(cache: Cache, links: Links, profile: str = "") -> Path:
     # An upgrade in place gets a new folder, and so everything built against it is built again.
     stamps = {name: (target, files.stamp(target)) for name, target in links.items()}
     return cache.entry("views", records.digest(stamps, profile), fill)
+
+
+def of_files(cache: Cache, texts: dict[str, str], links: Links) -> Path:
+    def fill(folder: Path) -> None:
+        for name, text in texts.items():
+            files.write(folder / name, text, executable=text.startswith("#!"))
+        for name, target in links.items():
+            files.link(folder / name, target)
+
+    return cache.entry("views", records.digest(texts, links), fill)

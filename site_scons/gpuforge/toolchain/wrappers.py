@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuforge.base import files, records, templating
+from gpuforge.base import templating
 from gpuforge.base.paths import plain
 from gpuforge.cache.store import Cache
 from gpuforge.host.machine import under
 from gpuforge.nvidia import tables
 from gpuforge.nvidia.archs import DeviceCode
+from gpuforge.toolchain import views
 from gpuforge.toolchain.compilers import Toolchain
 
 
@@ -18,16 +19,21 @@ def provide(
     code: DeviceCode,
     include_dirs: Sequence[Path],
     library_dirs: Sequence[Path],
+    first_include: Path | None = None,
+    standard: int | None = None,
 ) -> Path:
     """A folder with gcc, g++ and nvcc in its bin. With CUDA, it also serves as CUDA_HOME.
 
     What they build finds these headers and libraries unasked, as if they were the system's.
+    `standard` is the C++ of a command that names none.
     """
     cxx, cuda = plain(toolchain.compiler), toolchain.cuda_dir
     cc = cxx.with_name("gcc".join(cxx.name.rsplit("g++", 1)))
     includes = [plain(path) for path in include_dirs if path != Path("/usr/include")]
     folders = {"includes": includes, "libraries": [plain(path) for path in library_dirs]}
-    commands = {"g++": [cxx], "gcc": [cc] if cc.exists() else [cxx, "-x", "c"]}
+    cxx_flags = [f"-std=gnu++{standard}"] if standard else []
+    cxx_flags += [f"-I{plain(first_include)}"] if first_include else []
+    commands = {"g++": [cxx, *cxx_flags], "gcc": [cc] if cc.exists() else [cxx, "-x", "c"]}
     commands |= {"c++": commands["g++"], "cc": commands["gcc"]}
     scripts = {
         f"bin/{name}": templating.render("toolchain/gcc", command=command, **folders)
@@ -40,17 +46,11 @@ def provide(
             "toolchain/nvcc",
             known=sorted({*code.sass, *(row.archs if row else ())}),
             code=code,
+            standard=standard,
             toolchain=toolchain,
         )
         parts = under(cuda, "include", "lib64", "nvvm", "bin/*")
         links = {str(path.relative_to(cuda)): path for path in parts if "nvcc" not in path.name}
         # Called from here, nvcc names this folder as its toolkit, so CMake keeps to the wrapper.
         links |= {f"libexec/{path.name}": path for path in under(cuda, "bin/*")}
-
-    def fill(folder: Path) -> None:
-        for name, text in scripts.items():
-            files.write(folder / name, text, executable=True)
-        for name, target in links.items():
-            files.link(folder / name, target)
-
-    return cache.entry("views", records.digest(scripts, links), fill)
+    return views.of_files(cache, scripts, links)

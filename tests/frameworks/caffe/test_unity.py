@@ -58,6 +58,16 @@ def test_files_whose_headers_were_copied_from_each_other_are_not_joined(copied):
     assert unity.group(tree | sources, list(sources), 1, ()) == [["a.cpp", "c.cpp"], ["b.cpp"]]
 
 
+def test_a_file_that_includes_both_of_two_such_headers_joins_the_users_of_neither():
+    headers = dict.fromkeys(["include/a.hpp", "include/b.hpp"], "#ifndef A_\n#define A_\n#endif")
+    sources = {"ab.cpp": '#include "a.hpp"\n#include "b.hpp"', "b.cpp": '#include "b.hpp"'}
+    assert unity.group(headers | sources, list(sources), 1, ()) == [["ab.cpp"], ["b.cpp"]]
+
+
+def test_a_specialisation_comes_before_what_may_use_it():
+    assert groups(PLAIN, "template <> void shared<float>() {}") == [["b.cpp", "a.cpp"]]
+
+
 def test_a_private_name_comes_after_the_files_that_mean_something_else_by_it():
     own = "static float tanh(float x) { return x; }" + PLAIN
     assert groups(own, "int f() { return tanh(1.0); }") == [["b.cpp", "a.cpp"]]

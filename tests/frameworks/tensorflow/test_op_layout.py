@@ -37,7 +37,7 @@ def test_the_usual_layouts_need_no_settings(tmp_path, layout):
 
 
 def test_the_place_is_where_the_wrapper_looks(tmp_path):
-    places = [library.place for library in op_layout.discover([ops.flownet(tmp_path)])]
+    places = [library.places[0] for library in op_layout.discover([ops.flownet(tmp_path)])]
     assert places == [tmp_path / "ops/build/downsample.so", tmp_path / "ops/build/warp.so"]
 
 

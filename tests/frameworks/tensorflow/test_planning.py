@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from frameworks.tensorflow import environment, health
+from frameworks.tensorflow import health, supplying
 from tests.support.hosts import CENTOS, ids, plan, python_with_tensorflow, refusal, server
 
 RTX = server(["GeForce RTX 3090"], "535.54.03", ["12.2"])
@@ -12,7 +12,7 @@ RTX = server(["GeForce RTX 3090"], "535.54.03", ["12.2"])
 
 def test_2_5_on_an_rtx_3090_has_parts_of_its_own():
     chosen = plan(RTX, tf="2.5")
-    assert environment.packages(chosen.tensorflow)[0] == [
+    assert supplying.packages(chosen.tensorflow)[0] == [
         "python 3.9.*",
         "pip",
         "libstdcxx",
@@ -46,7 +46,7 @@ def test_the_newest_that_the_gpu_driver_and_glibc_allow_is_chosen(host, version)
 
 def test_pascal_is_kept_from_a_cudnn_that_dropped_it():
     chosen = plan(server(["Tesla P40"], "580.65.06")).tensorflow
-    assert environment.packages(chosen)[2] == ["nvidia-cudnn-cu12==9.10.2.21"]
+    assert supplying.packages(chosen)[2] == ["nvidia-cudnn-cu12==9.10.2.21"]
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from gpuforge.engine.graph import Receipt
 from gpuforge.engine.install_manifest import Link, Script
 from gpuforge.export.bundle.licences import Package
 from gpuforge.host import driver
+from gpuforge.toolchain import python_layer
+from gpuforge.toolchain.python_layer import PythonLayer
 
 LIBRARIES = "runtime/lib"
 Entry = Path | str | Link | Script
@@ -24,6 +26,8 @@ _ONLY_FOR_BUILDING = re.compile(
     r"(include|man|conda-meta|compiler_compat|share/(doc|info|man)|[^/]*-conda[^/]*)/"
     r"|bin/(?!python[\d.]*$)|[^/]*$|.*\.(a|pyc)$|.*/site-packages/(?!nvidia/)[^/]+/include/"
 )
+_PIPS_START = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''\n|#!.*python[\d.]*\n")
+_RELOCATABLE_START = """#!/bin/sh\n'''exec' "$(dirname -- "$0")/python" "$0" "$@"\n' '''\n"""
 
 
 @dataclass
@@ -66,6 +70,23 @@ class BundleContents:
                 if not _ONLY_FOR_BUILDING.match(inside):
                     self.link(f"{place}/{name}", f"{place}/{inside}")
 
+    def add_layer(self, folder: str, layer: PythonLayer, environment: str) -> None:
+        """What pip has put in this folder of `out`, over the environment at that place."""
+        out = self.context.out
+        site = out / f"{folder}/{layer.site}"
+        self.environments.append(out / folder)
+        self.context.step.relies_on.append(site / "*-info")
+        paths = [site / name for name in files.walk(site)]
+        for package in python_layer.packages_in([site]).values():
+            paths += [Path(os.path.normpath(site / name)) for name in package.files or ()]
+        for path in paths:
+            if path.is_relative_to(out / folder) and path.is_file() and path.suffix != ".pyc":
+                is_script = path.parent == out / f"{folder}/bin"
+                name = str(path.relative_to(out.root))
+                self.entries[name] = _relocatable(path) if is_script else path.resolve()
+        own = layer.for_bundle(f"../{environment}")
+        self.entries |= {f"{folder}/{name}": entry for name, entry in own.items()}
+
     def add_libraries_of(self, binaries: Iterable[Path], beside: Sequence[Path] = ()) -> None:
         packed = sorted({path.resolve() for path in binaries})
         for name, path in loading.libraries(self.context.step, packed, beside).items():
@@ -81,6 +102,14 @@ class BundleContents:
 
     def contents(self) -> dict[str, Entry]:
         return self.entries | {f"{LIBRARIES}/{name}": path for name, path in self.libraries.items()}
+
+
+def _relocatable(program: Path) -> Entry:
+    """pip starts a script with the full path of its Python."""
+    content = program.read_bytes()
+    if start := _PIPS_START.match(content):
+        return Script(_RELOCATABLE_START + os.fsdecode(content[start.end() :]))
+    return program
 
 
 class BundlePart(Protocol):

@@ -50,7 +50,7 @@ def _from_conda(prefix: Path) -> Iterator[tuple[Package, list[str]]]:
 
 def _from_wheels(prefix: Path) -> Iterator[Package]:
     """Their texts travel in their own dist-info folders."""
-    for path in under(prefix, "lib/python3.*/site-packages/*.dist-info/METADATA"):
+    for path in under(prefix, "lib/python*.*/site-packages/*.dist-info/METADATA"):
         if files.read_text(path.with_name("INSTALLER")).strip() == "conda":
             continue
         fields = HeaderParser().parsestr(files.read_text(path))

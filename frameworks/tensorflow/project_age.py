@@ -1,0 +1,82 @@
+"""Which TensorFlow a project was written for."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from frameworks.tensorflow import releases
+from gpuforge.base import console, python_age
+from gpuforge.project import requirements
+from gpuforge.project.survey import Survey
+
+OLDEST = Version("1.15")
+_LAST_WITH_KERAS_2 = Version("2.15")
+_CONTRIB = re.compile(r"\b(?:tf|tensorflow)\.contrib\b")
+_ONLY_IN_1 = re.compile(
+    r"\btf\.(?:(?:Interactive)?Session|placeholder|(?:get_)?variable(?:_scope)?|ConfigProto"
+    r"|global_variables_initializer|RegisterShape|GraphKeys|get_default_graph|layers|app|flags"
+    r"|logging|gfile|resource_loader|(?:random|truncated)_(?:normal|uniform)|to_float|py_func"
+    r"|set_random_seed|train\.(?:\w+Optimizer|Saver))\b|\bops\.RegisterShape\b"
+    # Keras' inner modules, from when it was a package of its own.
+    r"|(?<![\w.])keras\.(?:engine|legacy|backend\.tensorflow_backend|utils\.\w+_utils"
+    r"|layers\.(?:convolutional|core|normalization|merge|recurrent|advanced_activations))\b"
+)
+_KNOWS_OF_2 = re.compile(
+    r"\bcompat\.v[12] as tf\b|\btf\.(?:function|GradientTape)\b|\btf = tf\.compat"
+)
+_GONE_WITH_KERAS_2 = re.compile(
+    r"\b(?:tf|v1)\.(?:estimator|layers|nn\.rnn_cell)\b|\bimport tensorflow_addons\b"
+)
+
+
+def tensorflow_for(survey: Survey, is_python2: bool) -> tuple[Version, str] | None:
+    """With the reason, or None if the newest will do."""
+    code = {name: python_age.code_of(text) for name, text in survey.texts.items()}
+    pins = list(_pins(survey))
+    for line, specifier in pins:
+        if version := _newest_within(specifier):
+            is_older = version == OLDEST and not any(map(specifier.contains, ("1.15", "1.15.5")))
+            oldest = ", and 1.15 is the oldest that is supplied" if is_older else ""
+            return version, f"its requirements have {line}{oldest}"
+    if is_python2:
+        return OLDEST, "it is the last that is supplied for Python 2"
+    new = [name for name, text in code.items() if _KNOWS_OF_2.search(text)]
+    old = {
+        name: found[0]
+        for name, text in code.items()
+        if (found := _CONTRIB.search(text) or (name not in new and _ONLY_IN_1.search(text)))
+    }
+    allows_1 = all(specifier.contains("1.15.5") for _, specifier in pins)
+    if allows_1 and len(old) > len(set(new) - old.keys()):
+        name, count = next(iter(old)), console.counted(len(old), "script")
+        return OLDEST, f"names that only 1.x has are in {count}: {name} has {old[name]}"
+    for name, text in code.items():
+        if gone := _GONE_WITH_KERAS_2.search(text):
+            return _LAST_WITH_KERAS_2, f"{name} has {gone[0]}, which went with Keras 2"
+    return None
+
+
+def _pins(survey: Survey) -> Iterator[tuple[str, SpecifierSet]]:
+    quoted = re.findall(
+        r"""["'](tensorflow[\w-]* ?[<=>~][^"']+)["']""", survey.texts.get("setup.py", "")
+    )
+    for line in (*survey.requirements, *quoted):
+        requirement = requirements.parse(line)
+        if requirement and re.fullmatch(
+            r"(nvidia-)?tensorflow(-[cg]pu)?", requirements.name_of(line)
+        ):
+            yield line, requirement.specifier
+
+
+def _newest_within(specifier: SpecifierSet) -> Version | None:
+    """None if it sets no upper limit."""
+    if not any(one.operator in ("==", "===", "~=", "<", "<=") for one in specifier):
+        return None
+    for row in reversed(releases.every()):
+        if any(specifier.contains(f"{row.version}.{patch}") for patch in range(10)):
+            return row.version
+    named = (Version(one.version.removesuffix(".*")) for one in specifier if one.operator != "===")
+    row_named = releases.find(max(named, default=OLDEST))
+    return row_named.version if row_named else OLDEST

@@ -1,0 +1,68 @@
+"""Libraries that a script opens with ctypes, each made of one C or C++ file of the same name."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gpuforge.base import files, python_paths, trees
+from gpuforge.cache.context import Context
+from gpuforge.project import linking
+from gpuforge.project.offer import Files, Tools
+from gpuforge.project.survey import Survey
+
+_COMPILERS = {".c": "gcc", ".cc": "g++", ".cpp": "g++"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    root: Path
+    sources: dict[str, str]
+    """By the library's place."""
+    fingerprint: str
+
+
+def of(survey: Survey) -> Wanted:
+    root, sources = survey.root, {}
+    for name, text in survey.texts.items():
+        if "ctypes" not in text:
+            continue
+        loads = python_paths.passed_to(r"CDLL|LoadLibrary|load_library", root / name, text)
+        for place in (place for load in loads for place in load.places(root)):
+            stem = place.name.removesuffix(".so")
+            stems = f"({re.escape(stem)}|{re.escape(stem.removeprefix('lib'))})"
+            found = [n for n in survey.names if re.fullmatch(rf"(.*/)?{stems}\.(c|cc|cpp)", n)]
+            found = [n for n in found if (root / n).is_relative_to(place.parent)] or found
+            if len(found) == 1 and place.is_relative_to(root):
+                sources[str(place.parent.relative_to(root) / f"{stem}.so")] = found[0]
+    homes = {Path(source).parent for source in sources.values()}
+    headers = [n for n in survey.names if Path(n).parent in homes and n.endswith((".h", ".hpp"))]
+    return Wanted(root, sources, trees.fingerprint(root, [*sources.values(), *headers]))
+
+
+def build(context: Context, tools: Tools, wanted: Wanted) -> Files:
+    made = []
+    with TemporaryDirectory(dir=context.out.state) as folder:
+        for place, source in wanted.sources.items():
+            product = Path(folder, place)
+            product.parent.mkdir(parents=True, exist_ok=True)
+            compiler = tools.compilers / "bin" / _COMPILERS[Path(source).suffix]
+            flags = [
+                "-O2",
+                "-shared",
+                "-fPIC",
+                "-Wl,--no-undefined",
+                "-pthread",
+                "-o",
+                str(product),
+            ]
+            command = [str(compiler), str(wanted.root / source), "-lm", *flags]
+            if (reply := context.step.attempt(command, env=tools.environment())).ok:
+                made.append(place)
+            else:
+                # It may need flags that only the project's own recipe has.
+                (cause,) = context.step.failure(reply).findings
+                message = f"{files.printable(source)} does not build alone, so {place} is left out"
+                fix = "if a script needs it, run the project's own recipe after activate"
+                context.step.report(replace(cause, severity="warning", message=message, fix=fix))
+        return Files(linking.publish(context, wanted.root, "libraries", Path(folder), made))
