@@ -3,6 +3,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from gpuforge.base.layout import Out
+from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
 from gpuforge.engine import step as steps
 from gpuforge.engine.jobs import Jobs
@@ -37,3 +39,8 @@ def step(tmp_path):
 @pytest.fixture
 def cache(tmp_path, step):
     return Cache(tmp_path / "cache", step, hosts.CENTOS)
+
+
+@pytest.fixture
+def context(tmp_path, step, cache):
+    return Context(step, cache, Out(tmp_path / "out"), lambda **_: "true", lambda *_, **__: "true")

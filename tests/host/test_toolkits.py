@@ -123,6 +123,19 @@ def test_tensorflow_is_described_without_importing_it(tmp_path):
     assert (tensorflow.cuda_build, tensorflow.keras) == (False, Version("2.2.4"))
 
 
+def test_a_vendors_tensorflow_is_known_by_its_files_and_names_its_cuda(tmp_path):
+    site = tmp_path / "lib/site-packages"
+    answer = ["3.8.10", str(tmp_path), "/none", "/none", "3.8", [str(site)]]
+    python = script(tmp_path / "bin/python", says(repr(answer)))
+    touch(site / "tensorflow_core/python/platform/build_info.py", "cuda_version_number = '11.8'")
+    core = "tensorflow_core/python/framework/ops.py,sha256=0,1\n"
+    touch(site / "nvidia_tensorflow-1.15.5+nv22.12.dist-info/RECORD", core)
+    touch(site / "nvidia_dali_nvtf_plugin-1.20.0.dist-info/RECORD", "nvidia/dali.py,,\n")
+    tensorflow = pythons.inspect(machine(tmp_path), python).tensorflow
+    assert tensorflow.packages == ("nvidia-tensorflow 1.15.5+nv22.12 (pip)",)
+    assert (tensorflow.version, tensorflow.cuda_built) == (Version("1.15.5"), Version("11.8"))
+
+
 @pytest.mark.parametrize(
     "limits",
     [

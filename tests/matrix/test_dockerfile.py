@@ -13,6 +13,7 @@ def test_the_dockerfile_for_tensorflow_1_15_on_an_rtx_3090(project, tmp_path, ro
     project.run(
         "dockerfile",
         "tf=1.15",
+        "tf_build=stock",
         "pycaffe=0",
         "opencv=0",
         PATH=f"{tmp_path}/bin:{os.environ['PATH']}",

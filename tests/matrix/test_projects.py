@@ -23,7 +23,7 @@ def test_a_cmake_only_fork_with_cudnn_2_loose_layers_and_a_cuda_extension(projec
     touch(loose / "additions.proto", addition)
     assert "Python 3.6 imports caffe, fill" in project.run("project")
 
-    extension = next((project.out / "project/ops").glob("fill*.so"))
+    extension = next(project.out.glob("project/*/ops/fill*.so"))
     assert packages.cuobjdump_archs(extension) == {75}
     net = 'layer { name: "x" type: "Input" top: "x" input_param { shape { dim: 1 } } }'
     net += 'layer { name: "a" type: "Loose" bottom: "x" top: "a" loose_param { amount: 5 } }'

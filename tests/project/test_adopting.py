@@ -92,6 +92,11 @@ def test_imports_and_requirements_however_they_were_saved(tmp_path, encoding):
     assert found.scripts["tools/a.py"].python2
 
 
+def test_a_requirements_file_of_another_name_is_read_if_it_is_not_for_developers(tmp_path):
+    trees.write(tmp_path, {"dev-requirements.txt": "ruff", "helper_requirements.txt": "lmdb"})
+    assert survey.read(tmp_path).requirements == ("lmdb",)
+
+
 def test_the_plan_shows_what_was_read_and_writes_nothing_in_the_project(project, tmp_path):
     root = trees.caffe(tmp_path / "my paper", {"a.py": "print 'a'"})
     before = sorted(root.rglob("*"))

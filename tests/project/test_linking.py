@@ -1,7 +1,5 @@
 import pytest
 
-from gpuforge.base.layout import Out
-from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest
 from gpuforge.project import linking
 from tests.support import trees
@@ -9,12 +7,9 @@ from tests.support.command import execute
 from tests.support.machines import touch
 
 
-@pytest.fixture
-def context(tmp_path, step, cache):
-    out = trees.write(
-        tmp_path / "out", {"build/tools/a": "built", "build/lib/b": "built", "c.so": "built"}
-    )
-    return Context(step, cache, Out(out), lambda **_: "true", lambda *_, **__: "true")
+@pytest.fixture(autouse=True)
+def built(context):
+    trees.write(context.out.root, dict.fromkeys(["build/tools/a", "build/lib/b", "c.so"], "built"))
 
 
 @pytest.fixture

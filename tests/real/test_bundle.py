@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import machines, mounts, packages
+from tests.support import machines, mounts, packages, wheels
 from tests.support.command import Project, execute
 
 # Packing and unpacking gigabytes is slow, so CI makes only the bundle for the CPU.
@@ -30,7 +30,8 @@ def on_a_server(top, script, ok=True, **env):
 def top(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     workstation = Project(folder / "workstation", {"CUDA_VISIBLE_DEVICES": ""})
-    workstation.run("bundle", "deps=conda")
+    machines.touch(folder / "needs.txt", str(wheels.greeter(folder)))
+    workstation.run("bundle", "deps=conda", f"requirements={folder}/needs.txt")
     assert "Packing" not in workstation.run("bundle")
     top = unpack(workstation, folder / ODD)
     shutil.rmtree(workstation.folder)
@@ -56,6 +57,12 @@ def test_caffe_pycaffe_the_op_doctor_and_bench_work_with_no_network(top):
     runs = json.loads((top / "bench/results.json").read_text())["runs"]
     assert [run["status"] for run in runs] == ["ok", "ok"]
     assert not list(top.parent.rglob("ran"))
+
+
+@pytest.mark.parametrize("folder", ["caffe", "tf"])
+def test_the_packages_that_were_added_travel_with_their_programs(top, folder):
+    assert on_a_server(top, f"{folder}/bin/greet") == f"hello from {top / folder}\n"
+    assert "greeter" in on_a_server(top, f"{folder}/bin/pip list --local")
 
 
 def test_a_python_layer_trains_in_the_caffe_tool(top):

@@ -32,5 +32,7 @@ def test_ops_written_for_tensorflow_1_build_with_cuda_and_run(project, tmp_path)
     wrappers = f"{custom}/python/ops:{pointnet}/3d_interpolation"
     assert project.shell(f"PYTHONPATH='{wrappers}' tf-python -c '{script}'").endswith("8.0 2.0\n")
 
+    (pointnet / "sampling/tf_sampling_so.so").unlink()
     project.run("tf-ops", "ops=")
-    assert [path.stem for path in (project.out / "tf-ops").glob("*.so")] == ["batch_norm_relu6"]
+    left = {path.stem for path in (project.out / "tf-ops").glob("*.so")}
+    assert left == libraries.keys() - {"tf_sampling_so"}

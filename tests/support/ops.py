@@ -111,3 +111,37 @@ def stylegan(root):
         root,
         {f"{f}.cu": _HEAD + registration(op) + kernel(op, "", "GPU") for f, op in names.items()},
     )
+
+
+def kpconv_top(root):
+    """Its loader is elsewhere, and a Python extension has a second copy of the helper."""
+    kpconv(root / "custom_ops")
+    loader = "import tensorflow as tf\n" + "".join(
+        f"{name} = tf.load_op_library('custom_ops/{name}.so')\n"
+        for name in ("tf_neighbors", "tf_batch_neighbors")
+    )
+    return write(root, {
+        "datasets/common.py": loader,
+        "wrappers/cloud.cpp": "float offset() { return 10; }\n",
+        "utils/renderer.cpp": "void render(int n) { for (; n; --n) { if (n) {} } }\n",
+    })  # fmt: skip
+
+
+def with_gradient_apart(root):
+    """Its helpers have no header, and one is in another folder."""
+    return write(root, {
+        "ops/scale.cc": _HEAD + "float factor();\n" + registration("Scale") + kernel("Scale", "*y = *x * factor();"),
+        "ops/backward.cc": _HEAD + registration("ScaleGrad") + kernel("ScaleGrad", "*y = *x * 3;"),
+        "common/numbers.cc": "float factor() { return 3; }\n",
+        "common/unused.cc": "float other() { return 4; }\n",
+    })  # fmt: skip
+
+
+def with_one_loader(root):
+    """It makes each library's name from a word."""
+    stylegan(root / "ops")
+    loader = """import os, tensorflow as tf
+def load(name):
+    return tf.load_op_library(os.path.join(os.path.dirname(__file__), "lib", "lib" + name + ".so"))
+"""
+    return write(root, {"loader.py": loader, "model.py": "a = load('upfirdn_2d')\n"})

@@ -1,6 +1,8 @@
 """Projects with the habits of published ones. Each gets its Caffe from forks.py, or the pinned one."""
 
-from tests.support import trees
+import re
+
+from tests.support import ops, trees
 
 _SETUP = """from distutils.core import setup, Extension
 from Cython.Build import cythonize
@@ -79,3 +81,34 @@ def with_cuda_extension(root):
         "demo.py": "from scipy.misc import imread\nfrom ops import fill\nprint('filled', fill.run())\n",
     }
     return trees.write(root, contents)
+
+
+def for_tensorflow_1(root):
+    """In Python 2, with a library that it committed long ago and a shape function in Python."""
+    wrapper = (
+        ops.wrapper("scale.so")
+        + """from tensorflow.python.framework.ops import RegisterShape
+RegisterShape("ScaleGrad")(lambda op: [op.inputs[0].shape])
+tf.RegisterGradient("Scale")(lambda op, dy: ops.scale_grad(dy))
+"""
+    )
+    train = """import ctypes, tensorflow as tf
+from ops.scale_op import ops
+x = tf.constant([2.0])
+y = ops.scale(x)
+y, slope = tf.Session().run([y, tf.gradients(y, x)[0]])
+print "results", y, slope, ops.scale_grad(x).shape, ctypes.CDLL("./utils/libdraw.so").draw()
+"""
+    contents = {
+        "ops/__init__.py": "",
+        "ops/scale_op.py": wrapper,
+        "ops/scale.so": "built for 1.2",
+        "utils/draw.c": "int draw(void) { return 7; }\n",
+        "attic/broken.cc": ops.registration("Broken"),
+        "train.py": train,
+    }
+    trees.write(ops.with_gradient_apart(root), contents)
+    shapeless = re.sub(
+        r"(?s)\s*\.SetShapeFn.*?\}\);", ";", (root / "ops/backward.cc").read_text(), count=1
+    )
+    return trees.write(root, {"ops/backward.cc": shapeless})

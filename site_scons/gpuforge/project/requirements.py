@@ -30,8 +30,8 @@ def read(path: Path, seen: frozenset[Path] = frozenset()) -> Iterator[str]:
             yield from filter(None, [line])
         elif "-c" in found[1]:
             yield f"-c {shlex.quote(str(other))}"
-        elif other not in seen:
-            yield from read(other, seen | {other})
+        elif other not in (*seen, path.resolve()):
+            yield from read(other, seen | {path.resolve()})
 
 
 def parse(line: str) -> Requirement | None:

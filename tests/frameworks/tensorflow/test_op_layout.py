@@ -2,7 +2,9 @@ import pytest
 
 from frameworks.tensorflow import op_layout
 from gpuforge.base.findings import Stop
+from gpuforge.plan import planning
 from tests.support import ops
+from tests.support.hosts import request, server
 from tests.support.machines import touch
 
 LAYOUTS = {
@@ -20,6 +22,15 @@ LAYOUTS = {
     ops.flownet: {
         "downsample": ["downsample_gpu.cu.cc", "downsample_op.cc"],
         "warp": ["warp.cc", "warp.cu.cc", "warp_grad_op.cc", "warp_op.cc"],
+    },
+    ops.kpconv_top: {
+        "tf_batch_neighbors": ["cloud.cpp", "tf_batch_neighbors.cpp"],
+        "tf_neighbors": ["cloud.cpp", "tf_neighbors.cpp"],
+    },
+    ops.with_gradient_apart: {"scale": ["backward.cc", "numbers.cc", "scale.cc"]},
+    ops.with_one_loader: {
+        "fused_bias_act": ["fused_bias_act.cu"],
+        "libupfirdn_2d": ["upfirdn_2d.cu"],
     },
     ops.stylegan: {"fused_bias_act": ["fused_bias_act.cu"], "upfirdn_2d": ["upfirdn_2d.cu"]},
 }
@@ -39,6 +50,38 @@ def test_the_usual_layouts_need_no_settings(tmp_path, layout):
 def test_the_place_is_where_the_wrapper_looks(tmp_path):
     places = [library.places[0] for library in op_layout.discover([ops.flownet(tmp_path)])]
     assert places == [tmp_path / "ops/build/downsample.so", tmp_path / "ops/build/warp.so"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "places"),
+    [
+        (ops.kpconv_top, ["custom_ops/tf_batch_neighbors.so", "custom_ops/tf_neighbors.so"]),
+        (ops.with_one_loader, ["lib/libupfirdn_2d.so"]),
+    ],
+)
+def test_from_a_projects_top_each_library_has_its_place(tmp_path, layout, places):
+    libraries = op_layout.of_project(layout(tmp_path))
+    assert [place for one in libraries for place in one.places] == [tmp_path / p for p in places]
+
+
+@pytest.mark.parametrize(
+    ("layout", "needy"),
+    [
+        (ops.pointnet, ["tf_sampling_so"]),
+        (ops.custom_op, []),
+        (ops.stylegan, ["fused_bias_act", "upfirdn_2d"]),
+    ],
+)
+def test_what_cannot_do_without_nvcc_turns_it_on_or_is_refused_in_the_plan(tmp_path, layout, needy):
+    def planned(**options):
+        asked = request("tf-ops", ops=str(layout(tmp_path)), **options)
+        return planning.make(server(), asked, planning.read_sources(asked))
+
+    assert bool(planned().tensorflow.nvcc) == bool(needy)
+    errors = [one.message for one in planned(cuda="0").findings if one.severity == "error"]
+    assert [message.partition(" cannot")[0] for message in errors] == [", ".join(needy)][
+        : len(needy)
+    ]
 
 
 def test_two_libraries_of_one_name_do_not_overwrite_each_other(tmp_path):

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -5,7 +6,19 @@ import pytest
 from packaging.version import Version
 
 from frameworks.tensorflow import health, supplying
-from tests.support.hosts import CENTOS, ids, plan, python_with_tensorflow, refusal, server
+from gpuforge.base.registry import whole
+from gpuforge.plan import lock, run
+from gpuforge.plan.choices import Sources
+from tests.support.hosts import (
+    CENTOS,
+    DEBIAN,
+    ids,
+    plan,
+    python_with_tensorflow,
+    refusal,
+    request,
+    server,
+)
 
 RTX = server(["GeForce RTX 3090"], "535.54.03", ["12.2"])
 
@@ -23,13 +36,92 @@ def test_2_5_on_an_rtx_3090_has_parts_of_its_own():
     assert ids(chosen, "warning") == []
 
 
-@pytest.mark.parametrize("gpu", ["GeForce RTX 3090", "GeForce RTX 4060"])
-def test_1_15_on_a_newer_gpu_warns_of_the_hang_and_names_nvidias_build(gpu):
-    chosen = plan(server([gpu], "535.54.03"), tf="1.15")
-    warnings = {f.id: f for f in chosen.findings if f.severity == "warning"}
-    assert "seems to hang" in warnings["no-kernel-for-gpu"].message
-    assert "nvidia-tensorflow" in warnings["no-kernel-for-gpu"].fix
-    assert ("tf-ops-cpu-only" in warnings, chosen.tensorflow.nvcc) == (True, None)
+def warnings(chosen):
+    return {found.id: found for found in chosen.findings if found.severity == "warning"}
+
+
+@pytest.mark.parametrize("gpu", ["GeForce RTX 3090", "GeForce RTX 4060", "H100"])
+def test_1_15_from_ampere_on_is_nvidias_build_with_an_nvcc_of_its_cuda(gpu):
+    chosen = plan(server([gpu], "535.54.03"), "tf-ops", tf="1.15")
+    own = chosen.tensorflow
+    assert (own.origin, ids(chosen, "warning")) == ("nvidia", [])
+    assert [str(part.version) for part in (own.python, own.cuda, own.nvcc)] == [
+        "3.8",
+        "11.8",
+        "11.8",
+    ]
+    assert supplying.packages(own)[1][0] == "nvidia-tensorflow==1.15.5+nv22.12"
+
+
+@pytest.mark.parametrize(
+    ("system", "options", "reason"),
+    [
+        (CENTOS, {}, "glibc"),
+        (DEBIAN, {"python": "2.7"}, "Python 3.8"),
+        (DEBIAN, {"tf_build": "stock"}, "stock"),
+    ],
+)
+def test_where_nvidias_cannot_be_had_it_says_what_the_stock_one_will_do(system, options, reason):
+    host = server(["GeForce RTX 3090"], "535.54.03", system=system)
+    chosen = plan(host, "tf", tf="1.15", **options)
+    found = warnings(chosen)["no-kernel-for-gpu"]
+    assert (chosen.tensorflow.origin, "seems to hang" in found.message) == ("pypi", True)
+    assert reason in found.evidence[0]
+    for line in re.findall(r"scons tf (.*?)(?: +#.*)?$", found.fix, re.M):
+        retried = plan(host, "tf", **dict(word.split("=") for word in line.split()))
+        assert (ids(retried, "warning"), ids(retried, "error")) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("driver", "installed", "nvcc"),
+    [("470.82", [], "11.8"), ("470.82", ["10.0", "12.2"], "10.0"), ("418.87", [], None)],
+)
+def test_1_15_up_to_turing_gets_nvcc_11_where_the_driver_allows(driver, installed, nvcc):
+    chosen = plan(server(["Tesla P40"], driver, installed), "tf-ops", tf="1.15")
+    own = chosen.tensorflow
+    assert (str(own.cuda.version), own.nvcc and str(own.nvcc.version)) == ("10.0", nvcc)
+    assert ("tf-ops-cpu-only" in warnings(chosen)) == (nvcc is None)
+
+
+def test_a_gpu_newer_than_the_nvcc_gets_ptx():
+    own = plan(server(["GeForce RTX 5090"], "580.65.06"), "tf-ops", tf="1.15").tensorflow
+    assert (own.origin, own.code.ptx) == ("nvidia", (90,))
+
+
+@pytest.mark.parametrize(
+    ("python", "version"), [("2.7", "1.15"), ("3.7", "2.11"), ("3.13", "2.22")]
+)
+def test_python_chooses_the_newest_tensorflow_that_it_has(python, version):
+    own = plan(server(), "tf", python=python).tensorflow
+    assert (str(own.python.version), str(own.version)) == (python, version)
+
+
+def test_a_python_that_this_tensorflow_lacks_is_refused_unless_it_is_for_caffe():
+    assert refusal(plan(server(), "tf", tf="2.13", python="2.7")).fix.endswith("python=3.11")
+    both = plan(server(), "caffe", "tf", tf="2.13", python="2.7")
+    assert (str(both.python.version), str(both.tensorflow.python.version)) == ("2.7", "3.11")
+
+
+@pytest.mark.parametrize(
+    "options", [{"tf": "1.15"}, {"tf": "1.15", "tf_build": "stock"}, {"python": "3.13"}, {}]
+)
+def test_a_lock_gives_the_same_build_and_python(tmp_path, options):
+    first = plan(RTX, **options)
+    lock.update(tmp_path / "lock.json", first, {})
+    again = run.planned(request(lock=tmp_path / "lock.json"), RTX, whole(Sources)(), None).plan
+    assert (lock.parts_of(again), ids(again, "error")) == (lock.parts_of(first), [])
+
+
+def test_a_repackaged_build_is_planned_by_its_own_cuda():
+    names = ("nvidia-tensorflow 1.15.5+nv23.3 (pip)",)
+    python = python_with_tensorflow("1.15.5", packages=names, cuda_built=Version("12.1"))
+    chosen = plan(replace(RTX, pythons=(python,)), "tf-ops", tf_python=python.path)
+    own = chosen.tensorflow
+    assert (str(own.cuda.version), own.nvcc.version.major, ids(chosen, "warning")) == (
+        "12.1",
+        12,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -38,6 +130,8 @@ def test_1_15_on_a_newer_gpu_warns_of_the_hang_and_names_nvidias_build(gpu):
         (server(["Tesla M40"], "535.54.03"), "2.16"),
         (server(["Tesla V100-PCIE-16GB"], "418.87"), "2.3"),
         (server(system=CENTOS), "2.20"),
+        (server(["H100"], "550.54.14"), "2.19"),
+        (server(["H100"], "555.42.02"), "2.22"),
     ],
 )
 def test_the_newest_that_the_gpu_driver_and_glibc_allow_is_chosen(host, version):

@@ -1,0 +1,44 @@
+import pytest
+
+from gpuforge.base.findings import Stop
+from gpuforge.project import requirements
+from gpuforge.project.offer import Tools
+from gpuforge.project.pip import Pip
+from tests.support import trees
+
+
+def test_included_files_are_read_once(tmp_path):
+    contents = {
+        "a.txt": "one\n-r more/b.txt\n-c pins.txt",
+        "more/b.txt": "two\n-r ../a.txt",
+        "pins.txt": "",
+    }
+    lines = list(requirements.read(trees.write(tmp_path, contents) / "a.txt"))
+    assert lines == ["one", "two", f"-c {tmp_path}/pins.txt"]
+
+
+@pytest.mark.parametrize("content", [b"\x7fELF\0\0\1", b"a\n" * 600_000], ids=["binary", "large"])
+def test_another_kind_of_file_is_refused(tmp_path, content):
+    (tmp_path / "a.txt").write_bytes(content)
+    with pytest.raises(Stop, match="not a requirements file"):
+        list(requirements.read(tmp_path / "a.txt"))
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("numpy", None),
+        ("numpy==1.16.4 --hash=sha256:0", None),
+        ("./mine.whl", None),
+        ("tensorflow-addons", None),
+        ("numpy==1.14", "the build needs numpy<1.19,>=1.16"),
+        ("NumPy>=2", "the build needs numpy<1.19,>=1.16"),
+        ("tensorflow_gpu==1.12", "gpuforge supplies it"),
+    ],
+)
+def test_a_line_may_not_break_the_framework(context, tmp_path, line, reason):
+    pip = Pip(
+        context, Tools(tmp_path / "bin/python", "3.7", tmp_path, ("numpy>=1.16", "numpy<1.19"))
+    )
+    vars(pip)["at_first"] = {"numpy": "1.18.5"}
+    assert pip.objection(line) == reason
