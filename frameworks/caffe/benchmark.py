@@ -35,7 +35,7 @@ class CaffeDriver:
     """That of the user's solver, once a run has shown it."""
 
     def versions(self) -> dict[str, str]:
-        return next(iter(self.builds.values())).versions | self.plan.nvidia_parts
+        return next(iter(self.builds.values())).versions
 
     def teams(self, context: Context) -> list[Team]:
         gpus = self.gpus.chosen
@@ -96,7 +96,11 @@ class CaffeDriver:
         reply = context.step.attempt(command, env=env, cwd=own.folder, timeout=trial.timeout)
         if batch := own_solver.batch_in(reply.output):
             self._own_batch = batch * own.iter_size
-        return replace(self._trace(context, trial, reply), batch=self._own_batch or own.iter_size)
+        trace = replace(self._trace(context, trial, reply), batch=self._own_batch or own.iter_size)
+        guess = (
+            "The batch is taken from the net's largest input." if batch else "No batch was shown."
+        )
+        return replace(trace, notes=(*trace.notes, guess))
 
     def _root(self, trial: Trial) -> Path:
         return self.builds[trial.variant].root

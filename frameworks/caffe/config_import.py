@@ -1,6 +1,8 @@
 """caffe_config=: the feature choices of an existing Makefile.config, as options and Features."""
 
 import re
+import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -90,13 +92,17 @@ def changes(imported: ImportedConfig, plan: CaffePlan) -> list[Finding]:
         "CUSTOM_CXX": plan.compiler and f"gcc {plan.compiler.version}",
     }
     for name, setting in imported.reading.settings.items():
-        if name not in (*now, *_UNCHANGED, "LIBRARIES") and setting.value != replacements.get(name):
+        is_told = name in (*now, *_UNCHANGED, "LIBRARIES", "MATLAB_DIR") or name.endswith("FLAGS")
+        if not is_told and setting.value != replacements.get(name):
             old = setting.value if len(setting.value) <= 50 else setting.value[:47] + "..."
             new = replacements.get(name, "what is detected here")
             lines.append(f"{name} (line {setting.line}): {old or 'nothing'} becomes {new}")
     findings = [
         note("config-carried", f"the feature choices of {path} are carried over", "", *lines)
     ]
+    if left_out := list(_left_out(imported)):
+        message, fix = f"parts of {path} are left out", "for those, run make in build/caffe"
+        findings.append(warning("config-line", message, fix, *left_out))
     if remarks := imported.reading.remarks:
         message = f"{path} has lines that make would not take as they look"
         findings.append(warning("config-line", message, "correct those lines", *remarks[:20]))
@@ -148,10 +154,33 @@ def _links(reading: Reading) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for name in names if re.fullmatch(r"\w[\w.+-]*", name, re.A)))
 
 
-def _defines(reading: Reading) -> tuple[str, ...]:
-    words = _words(reading, r"\w*FLAGS|CUSTOM_CXX")
-    # The string ABI must be that of the libraries in use, whatever it once had to be.
-    plain = (
-        word for word in words if re.fullmatch(r"-D(?!_GLIBCXX_USE)\w+(=[\w.+-]+)?", word, re.A)
+def _flags(reading: Reading) -> list[str]:
+    """As the shell would pass them, less the paths, the libraries and the C++ standard.
+
+    The string ABI too must be that of the libraries in use, whatever it once had to be.
+    """
+    text = re.sub(r"(^| )-([DU]) ", r"\1-\2", " ".join(_words(reading, r"\w*FLAGS|CUSTOM_CXX")))
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        words = text.split()
+    return list(
+        dict.fromkeys(
+            word for word in words if re.match(r"-(?![IlL]|std=|Wl,|D_GLIBCXX_USE)", word)
+        )
     )
-    return tuple(dict.fromkeys(plain))
+
+
+def _defines(reading: Reading) -> tuple[str, ...]:
+    plain = r'-D\w+(=[\w.+/:()"-]+)?'
+    return tuple(shlex.quote(word) for word in _flags(reading) if re.fullmatch(plain, word, re.A))
+
+
+def _left_out(imported: ImportedConfig) -> Iterator[str]:
+    settings, kept = imported.reading.settings, imported.features.defines
+    if dropped := [word for word in _flags(imported.reading) if shlex.quote(word) not in kept]:
+        yield f"these flags: {' '.join(dropped)}"
+    if "MATLAB_DIR" in settings:
+        yield "MATLAB_DIR: matcaffe is not built"
+    if (compiler := settings.get("CUSTOM_CXX")) and "mpi" in compiler.value:
+        yield f"{compiler.value}: MPI's headers and library are not added to the matched compiler"

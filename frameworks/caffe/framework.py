@@ -76,6 +76,8 @@ class Caffe(Framework):
 
     def supplied_options(self, plan: Plan) -> list[dict[str, object]]:
         own = plan.of(CaffePlan)
+        if not own.compiler:  # What is installed here could not build it.
+            return [{}]
         any_version: dict[str, object] = {"python": _supplied_python(own)}
         any_version |= {n: "1" if getattr(own, n) else "0" for n in ("cuda", "nccl", "cudnn")}
         same_cuda = any_version | ({"cuda": own.cuda.version} if own.cuda else {})

@@ -1,10 +1,10 @@
 """Lays a verified tree out under `out`, as a CAFFE_ROOT."""
 
+import os
 from pathlib import Path
 
 from frameworks.caffe import python_folder, source
 from frameworks.caffe.build import BuildTree
-from gpuforge.base import files
 from gpuforge.engine import install_manifest
 from gpuforge.engine.install_manifest import Content, Link
 
@@ -42,8 +42,9 @@ def publish(build_tree: BuildTree, name: str) -> Path:
         entries |= python_folder.entries(python)
 
     # Objects that the user's own `make` left here were compiled under the old Makefile.config.
+    # Made to look old, they are compiled again.
     for stale in (out / name).glob(".build_*/**/*.o"):
-        files.remove(stale)
+        os.utime(stale, (0, 0))
     theirs = [*_EDITABLE, *filter(source.is_data, build_tree.tree)]
     editable = tuple(f"{name}/{path}" for path in theirs if path != "Makefile.config")
     install_manifest.publish(

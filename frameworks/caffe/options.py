@@ -6,7 +6,7 @@ from pathlib import Path
 from frameworks.caffe import loose_layers, source
 from gpuforge.base import own_files
 from gpuforge.options import parsers
-from gpuforge.options.schema import Options, build_option, run_option
+from gpuforge.options.schema import Options, bench_option, build_option
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,6 @@ class CaffeOptions(Options):
     )
     pycaffe: bool | None = build_option(None, parsers.flag, "1, 0: pycaffe and Python layers")
     opencv: bool | None = build_option(None, parsers.flag, "1, 0")
-    solver: Path | None = run_option(
+    solver: Path | None = bench_option(
         None, parsers.file, "a Caffe solver of your own to time instead", fleet="refuses"
     )

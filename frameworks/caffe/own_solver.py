@@ -1,5 +1,6 @@
 """Adapts a user's solver for timing: the same training, with no tests and no snapshots."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ def read(path: Path) -> OwnSolver:
     if not net and not values.keys() & {"net_param", "train_net_param"}:
         raise _unusable(path, "names no net")
     # Paths in a solver start wherever its author ran Caffe, usually the project's top folder.
-    folders = [f for f in (Path.cwd(), *path.parents) if not net or (f / net).is_file()]
+    folders = [f for f in (Path.cwd(), *path.parents) if not net or os.path.isfile(f / net)]  # noqa: PTH113
     if not folders:
         raise _unusable(path, f"names {net}, which is below neither this folder nor the solver's")
     if net and (folders[0] / net).stat().st_size > MOST_BYTES:
@@ -47,15 +48,19 @@ def read(path: Path) -> OwnSolver:
     text = "\n".join(" ".join(field).replace(" :", ":", 1) for field in kept)
     layers = files.decode((folders[0] / net).read_bytes()) if net else text
     has_python_layer = "python_param" in _TOKEN.findall(layers)
-    return OwnSolver(
-        text, folders[0], int(iter_size) if iter_size.isdecimal() else 1, has_python_layer
-    )
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", iter_size):
+        raise _unusable(path, f"has iter_size {iter_size[:20]}")
+    return OwnSolver(text, folders[0], int(iter_size), has_python_layer)
 
 
 def batch_in(log: str) -> int | None:
-    """The first axis of the first blob that the net sets up."""
-    shape = re.search(r"Top shape: (\d+)", log)
-    return int(shape[1]) if shape else None
+    """The first axis of the largest blob that the net takes in. It may take constants too."""
+    shapes: list[tuple[int, int]] = []
+    for layer in re.split(r"Creating Layer ", log):
+        if " <- " not in layer.partition("Top shape")[0]:
+            tops = re.findall(r"Top shape: (\d{1,9}) [\d ]*\((\d{1,12})\)", layer)
+            shapes += [(int(count), int(first)) for first, count in tops]
+    return max(shapes)[1] if shapes else None
 
 
 def _fields(text: str) -> list[list[str]]:

@@ -50,6 +50,8 @@ def build_caffe(
         root = install.publish(tree, FOLDERS[settings.variant])
         for_cxx.publish(tree, root)
     loading.check(context.step, root / "bin/caffe")
+    if config.nccl and config.nccl.version:
+        nvidia_parts = nvidia_parts | {"NCCL": str(config.nccl.version)}
     used = [str(settings.code) if nvidia_parts else "CPU only"]
     used += [f"{name} {version}" for name, version in nvidia_parts.items()]
     if python := config.libraries.python:
@@ -65,7 +67,7 @@ def build_caffe(
         "Caffe": files.printable(own.name) if own else source.PINNED.version,
         "gcc": str(config.toolchain.compiler_version),
     }
-    return Built(root, files.stamp(root / "lib/libcaffe.so"), made_with)
+    return Built(root, files.stamp(root / "lib/libcaffe.so"), made_with | nvidia_parts)
 
 
 def nccl_functions(context: Context, own: source.Own) -> str:

@@ -113,10 +113,11 @@ def _file_scope(code: str) -> list[tuple[str, bool, bool]]:
 def group(
     tree: Mapping[str, str], names: Sequence[str], count: int, apart: Collection[str]
 ) -> list[list[str]]:
-    """Up to `count` groups of similar size, then a group of one for each file left over."""
+    """Up to `count` groups of similar size, then those of the files that are left over."""
     headers = (text for name, text in tree.items() if name.endswith((".hpp", ".h", ".cuh")))
     declared = {word for text in headers for word in _WORD.findall(without_comments(text))}
-    groups: list[list[str]] = [[] for _ in range(count)]
+    # The last takes what fits no other, since even two files share the time of their headers.
+    groups: list[list[str]] = [[] for _ in range(count + 1)]
     private, mentioned = ([set[str]() for _ in groups] for _ in range(2))
     alone = []
     outlines = {name: outline(tree[name], declared) for name in names}
@@ -136,7 +137,7 @@ def group(
         own = outlines[name]
         fitting = [
             index
-            for index in range(count)
+            for index in range(count + 1)
             if own.mentions.isdisjoint(private[index])
             # A late overload of a header's function can still reach the templates before it.
             and (own.private & declared).isdisjoint(mentioned[index])
@@ -145,7 +146,7 @@ def group(
         if name in apart or own.leaks or not fitting or not re.fullmatch(r"[\w/.+-]+", name):
             alone.append([name])
             continue
-        index = min(fitting, key=lambda index: sum(len(tree[member]) for member in groups[index]))
+        index = min(fitting, key=lambda at: (at == count, sum(len(tree[n]) for n in groups[at])))
         groups[index].append(name)
         private[index] |= own.private
         mentioned[index] |= own.mentions

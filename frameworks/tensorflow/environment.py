@@ -13,7 +13,6 @@ from frameworks.tensorflow.guests import Guest
 from gpuforge.base import templating, versions
 from gpuforge.base.findings import Stop, error, note
 from gpuforge.base.layout import BUNDLE
-from gpuforge.base.paths import plain
 from gpuforge.base.process import Reply
 from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest
@@ -117,7 +116,7 @@ def _lay_out(context: Context, plan: TensorFlowPlan, driver: str | None) -> None
             xla_dirs = [out / "tf/xla"]
     real_dirs = list(dict.fromkeys(path.resolve() for path in library_dirs))
     entries |= layer(plan).entries(executable, sites)
-    entries["bin/python"] = launcher(real_dirs, list(map(plain, xla_dirs)), wrapper)
+    entries["bin/python"] = launcher(real_dirs, xla_dirs, wrapper)
     major, minor = plan.python.version.release[:2]
     names = ("tf-python", f"python{major}", f"python{major}.{minor}")
     entries |= {f"bin/{name}": Link("python") for name in names}

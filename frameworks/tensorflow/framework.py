@@ -89,7 +89,8 @@ class TensorFlow(Framework):
         options = context.options.of(TensorFlowOptions)
         if options.cpu_replicas > 1 and context.host.gpus and options.cuda != "0":
             message = "cpu_replicas= is for a run with no GPU"
-            yield error("option-conflict", message, context.retry(cuda=0, nccl=0))
+            on_cpu = context.retry(cuda=0, nccl=0, cudnn=0, arch="auto", gpus=None)
+            yield error("option-conflict", message, f"{context.retry(cpu_replicas=None)}\n{on_cpu}")
         if options.worker >= max(1, len(options.workers)):
             message = f"worker={options.worker} has no place in workers=, which are counted from 0"
             yield error("option-conflict", message, context.retry(worker=0))

@@ -96,6 +96,13 @@ def of_project(root: Path) -> list[OpLibrary]:
     return [replace(one, is_projects=True) for one in _from_layout(root, sorted(sources), scripts)]
 
 
+def files_read(root: Path) -> list[Path]:
+    """All that a build on another machine needs, with what it uses from beside the folder."""
+    used = [path for one in in_folder(root) for path in (*one.sources, *one.headers)]
+    own = _files(root, (*SOURCES, ".h", ".hh", ".hpp", ".cuh", ".inc", ".a", ".so", ".py", ".toml"))
+    return sorted({*own, *(path for path in used if not path.is_relative_to("/usr/include"))})
+
+
 def named_apart(libraries: Iterable[OpLibrary], taken: Collection[str]) -> list[OpLibrary]:
     """Each once, and under a name of its own."""
     kept: list[OpLibrary] = []
@@ -137,17 +144,26 @@ def _from_settings(root: Path) -> Iterable[OpLibrary]:
                 if not any(path.suffix in SOURCES for path in paths):
                     raise ValueError(f"{pattern} matches no source file")
             found = (normal(p) for paths in matches.values() for p in paths if p.suffix in SOURCES)
+            sources = tuple(dict.fromkeys(p for p in found if not op_files.is_program(p)))
+            if not sources:
+                raise ValueError(f"{entry.name} has no source but programs and tests")
             yield OpLibrary(
                 name=_safe(entry.name.removesuffix(".so")),
                 root=root,
-                sources=tuple(dict.fromkeys(p for p in found if not op_files.is_program(p))),
+                sources=sources,
                 include_dirs=tuple(normal(root / folder) for folder in entry.include_dirs),
                 cxxflags=entry.cxxflags,
                 nvccflags=entry.nvccflags,
                 ldflags=entry.ldflags,
                 places=(normal(root / entry.place),) if entry.place else (),
             )
-    except (msgspec.MsgspecError, ValueError, NotImplementedError) as problem:
+    except (
+        msgspec.MsgspecError,
+        ValueError,
+        IndexError,
+        RecursionError,
+        NotImplementedError,
+    ) as problem:
         raise Stop(error("tf-op-layout", f"{path}: {problem}", fix)) from problem
 
 

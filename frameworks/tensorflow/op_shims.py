@@ -1,5 +1,6 @@
 """Lets an op written for TensorFlow 1.x compile against a later one. Only copies are edited."""
 
+import codecs
 import json
 import re
 from collections.abc import Sequence
@@ -38,7 +39,9 @@ def adapt(paths: Sequence[Path], facts: Facts) -> tuple[dict[Path, bytes], list[
         edits.append(("Status::error_message() is gone", rb"\.error_message\(\)", b".message()"))
     texts, applied = {}, []
     for path in paths:
-        text = files.decode(path.read_bytes()).encode()
+        # Byte for byte, as its strings are. Only UTF-16 is beyond the compiler.
+        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        text = files.decode(text).encode() if b"\0" in text else text
         for reason, pattern, replacement in edits:
             text, count = re.subn(pattern, replacement, text)
             if count:

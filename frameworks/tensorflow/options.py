@@ -1,5 +1,6 @@
 """TensorFlow's options."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,9 +8,8 @@ from typing import Literal
 
 from packaging.version import Version
 
-from gpuforge.base import own_files
 from gpuforge.options import parsers
-from gpuforge.options.schema import Options, build_option, run_option
+from gpuforge.options.schema import Options, bench_option, build_option
 
 
 def parse_reducer(text: str) -> str:
@@ -18,6 +18,12 @@ def parse_reducer(text: str) -> str:
     return parsers.choice("auto", "nccl", "hierarchical", "one_device")(
         short.replace("onedev", "one_dev")
     )
+
+
+def _op_files(folder: Path) -> list[str]:
+    from frameworks.tensorflow import op_layout
+
+    return [os.path.relpath(path, folder) for path in op_layout.files_read(folder)]
 
 
 @dataclass(frozen=True)
@@ -39,24 +45,24 @@ class TensorFlowOptions(Options):
         (),
         parsers.several(parsers.folder),
         "folders of your own custom ops, with commas between",
-        source_files=own_files.listing,
+        source_files=_op_files,
     )
-    reducer: str = run_option(
+    reducer: str = bench_option(
         "auto",
         parse_reducer,
         "TensorFlow's all-reduce: auto, nccl, hierarchical, one_device",
         fleet="passes",
     )
-    cpu_replicas: int = run_option(
+    cpu_replicas: int = bench_option(
         1, parsers.replicas, "1, or how many logical CPUs TensorFlow sweeps", fleet="passes"
     )
-    xla: bool = run_option(
+    xla: bool = bench_option(
         False, parsers.flag, "0, 1: let TensorFlow compile with XLA", fleet="passes"
     )
-    workers: tuple[str, ...] = run_option(
+    workers: tuple[str, ...] = bench_option(
         (),
         parsers.addresses,
         "for bench across servers: every worker's ADDRESS:PORT",
         fleet="refuses",
     )
-    worker: int = run_option(0, parsers.index, "0, or this server's place in workers=")
+    worker: int = bench_option(0, parsers.index, "0, or this server's place in workers=")

@@ -10,7 +10,7 @@ from frameworks.tensorflow.choices import TensorFlowPlan, TensorFlowSources, Wit
 from frameworks.tensorflow.options import TensorFlowOptions
 from frameworks.tensorflow.releases import TensorFlowRelease
 from gpuforge.base import versions
-from gpuforge.base.findings import error, note, warning
+from gpuforge.base.findings import Stop, error, note, warning
 from gpuforge.host.model import Python
 from gpuforge.nvidia import tables
 from gpuforge.nvidia.archs import DeviceCode
@@ -180,9 +180,15 @@ def _compiler(context: PlanContext, row: TensorFlowRelease, nvcc: Cuda | None) -
     allowed = compiler.window(nvcc).at_least(Version("9" if row.standard >= 17 else "5"), name)
     if row.version < Version("2.13"):
         allowed = allowed.at_most(12, name)  # Its headers count on includes that gcc 13 dropped.
-    gcc = compiler.installed(context, allowed) if context.options.deps != "conda" else None
-    if gcc and gcc.installed and gcc.installed.path == context.options.cxx:
-        gcc = replace(gcc, origin="user")
+    try:
+        gcc = compiler.named(context, allowed)
+    except Stop as stop:
+        if context.request.targets and {*context.request.targets} <= {"tf", "tf-ops"}:
+            raise
+        (found,), gcc = stop.findings, None
+        context.remark(note(found.id, f"cxx= is not used for ops: {found.message}"))
+    if gcc is None and context.options.deps != "conda":
+        gcc = compiler.installed(context, allowed)
     gcc = gcc or compiler.from_conda(allowed, "supplied, like its Python")
     assert gcc, "every nvcc from CUDA 10 on takes a gcc that conda-forge has"
     return gcc

@@ -55,8 +55,9 @@ def install(context: Context, plan: TensorFlowPlan) -> Path:
         cache.need_network(what)
         python = f"Python {plan.python.version} for TensorFlow"
         pins = conda.install(cache, name, python, specs, prefix)
-        size = "about 3 GB" if overrides or index else "up to 650 MB"
-        cache.announce(what, size, "NVIDIA" if index else "PyPI")
+        cache.announce_large(
+            what, 2600 if overrides or index else 600, "NVIDIA" if index else "PyPI"
+        )
         wanted = prefix / "bin/python", requirements, overrides, Version(row.glibc)
         try:
             pins |= wheels.install(cache, f"{name}-wheels", *wanted, index=index)

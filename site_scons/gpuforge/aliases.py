@@ -5,6 +5,7 @@ An old module is made of the names of today's modules in MODULES, under their ol
 of the adapters below.
 """
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -292,6 +293,16 @@ def _estimate(plan: Any, own_caffe: bool) -> tuple[Any, ...]:
     found = [*_today("caffe:planning").downloads(plan, own_caffe)] if plan.libraries else []
     found += _today("tensorflow:planning").downloads(plan.tensorflow) if plan.tensorflow else []
     return tuple(dict.fromkeys(found))
+
+
+@_adapter("supply.lock.update")
+def _update_lock(path: Path, plan: Any, pins: Any) -> None:
+    lock, packages = _today("plan.lock"), {}
+    with contextlib.suppress(_today("base.findings").Stop):
+        packages = records.load(path, lock.Lock).packages
+    numbers = tuple(filter(None, map(_today("nvidia.archs").parse, plan.archs)))
+    packages = dict(sorted({**packages, **pins}.items()))
+    records.save(path, lock.Lock(archs=numbers, parts=lock.parts_of(plan), packages=packages))
 
 
 @_adapter("devices.chosen")

@@ -77,3 +77,12 @@ def test_only_the_stored_package_that_shares_the_damage_is_dropped(cache):
     (folder / "bin/python").write_text("")
     environment(cache)
     assert [path.name for path in store.iterdir()] == ["other"]
+
+
+def test_another_users_cache_is_read_and_new_entries_go_into_ones_own(cache, tmp_path, monkeypatch):
+    theirs = environment(cache)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "own"))
+    # Nothing stops root but a mount.
+    monkeypatch.setattr(os, "access", lambda path, _: not path.is_relative_to(cache.root))
+    assert environment(replace(cache, offline=True)) == theirs
+    assert cache.entry("views", "new", lambda _: None) == tmp_path / "own/gpuforge/views/new"

@@ -1,10 +1,13 @@
 """Faults of the machine, caused for real, that show before anything is compiled."""
 
+import os
 import socket
 
 import pytest
 
+from gpuforge.base.findings import Stop
 from tests.support import machines, mounts
+from tests.support.hosts import request
 
 
 def test_a_full_disk_is_a_finding(project):
@@ -40,3 +43,21 @@ def test_offline_lists_everything_that_is_missing_once_and_opens_no_connection(p
 
 def test_a_double_quote_in_the_caches_path_is_refused_at_once(project):
     assert "error[path-unusable]" in project.run("caffe", 'cache=a"b', ok=False)
+
+
+@pytest.mark.parametrize("out", ["/proc/x", "caf\udce9"], ids=["in /proc", "in Latin-1"])
+def test_an_out_that_cannot_be_used_is_a_finding(project, out):
+    assert "error[path-unusable]" in project.run("dockerfile", f"out={out}", ok=False)
+
+
+def test_a_user_with_no_home_is_asked_for_a_cache(monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 54321)
+    with pytest.raises(Stop, match=r"no home folder(?s:.*)cache="):
+        _ = request("caffe").cache
+
+
+def test_a_large_download_is_not_started_without_room(cache):
+    with pytest.raises(Stop, match="disk-full"):
+        cache.announce_large("it", 1e12, "somewhere")

@@ -237,7 +237,9 @@ def test_explain_gives_this_hosts_fix_and_succeeds(project, tmp_path):
     assert "error[caffe-without-nccl]" in output
     assert "scons caffe nccl=1   # here that uses NCCL " in output
     assert not project.out.exists()
-    assert "no failure" in project.run("explain", "log=-")
+    assert "is empty" in project.run("explain", "log=-", ok=False)
+    (tmp_path / "log").write_text("all is well")
+    assert "no failure" in project.run("explain", f"log={tmp_path}/log")
 
 
 WARNINGS = """\

@@ -9,6 +9,7 @@ from gpuforge.base.layout import PACKAGE, ROOT
 from tests.support.command import execute
 from tests.support.machines import touch
 
+SCONS = [sys.executable, "-m", "SCons", "all", "number=4", "label=a", "recipe=1"]
 SCONSTRUCT = f"""
 import sys; sys.path.insert(0, {str(PACKAGE.parent)!r})
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ def perform(target, source, env):
     node.save(node.action(None), [])
     print(node.name, node.result())
 
-env = DefaultEnvironment(tools=[], PERFORM=Action(perform, None))
+env = DefaultEnvironment(tools=[], PERFORM=Action(perform, lambda target, source, env: env["NODE"].name))
 graph = Graph(env, Out(Path("out").absolute()), None, ARGUMENTS["recipe"])
 halved = graph.step("half", "", call(half, int(ARGUMENTS["number"])))
 graph.step("show", "", call(show, Inputs(dict(half=halved), ARGUMENTS["label"])), targets=["all"])
@@ -44,18 +45,19 @@ graph.step("show", "", call(show, Inputs(dict(half=halved), ARGUMENTS["label"]))
     [
         ("label=a", []),
         ("label=b", ["show bb"]),
-        ("number=5", ["half 2"]),
+        ("number=5", ["half 2", "show aa"]),
         ("number=6", ["half 3", "show aaa"]),
         ("recipe=2", ["half 2", "show aa"]),
     ],
 )
 def test_a_step_runs_again_exactly_when_what_it_is_given_changes(tmp_path, change, runs):
     def scons(*more):
-        command = [sys.executable, "-m", "SCons", "-s", "all", "number=4", "label=a", "recipe=1"]
-        return execute([*command, *more], cwd=tmp_path).splitlines()
+        return execute([*SCONS, "-s", *more], cwd=tmp_path).splitlines()
 
     touch(tmp_path / "SConstruct", SCONSTRUCT)
     assert scons() == ["half 2", "show aa"]
+    named = execute([*SCONS, "-Q", "-n", change], cwd=tmp_path).splitlines()
+    assert [line for line in named if "up to date" not in line] == [run.split()[0] for run in runs]
     assert scons(change) == runs
 
 

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from gpuforge.base import files
 from gpuforge.base.findings import Stop
 from gpuforge.base.layout import Out
 from gpuforge.engine import install_manifest
@@ -33,3 +36,20 @@ def test_a_file_that_we_did_not_make_is_never_replaced(out):
     with pytest.raises(Stop, match="out-occupied"):
         install_manifest.publish(out, "caffe", {"caffe/Makefile.config": "ours"})
     assert theirs.read_text() == "theirs"
+
+
+def test_an_edit_is_known_in_a_listing_that_the_release_wrote(out):
+    for name in ("a", "b"):
+        touch(out / name, "built")
+    listing = {"schema": 1, "stamps": {name: files.stamp(out / name) for name in ("a", "b")}}
+    touch(out.state / "owned/caffe.json", json.dumps(listing))
+    touch(out / "b", "built, and edited")
+    install_manifest.withdraw(out, "caffe")
+    assert [(out / name).exists() for name in ("a", "b")] == [False, True]
+
+
+def test_a_users_file_with_a_logs_name_is_set_aside_once(out):
+    touch(out.log("caffe"), "theirs")
+    for _ in range(2):
+        install_manifest.log(out, "caffe").write_text("ours")
+    assert sorted(path.read_text() for path in (out / "logs").iterdir()) == ["ours", "theirs"]

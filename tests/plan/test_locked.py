@@ -5,7 +5,7 @@ from tests.support.hosts import plan, request, server
 
 
 def under_lock(tmp_path, first, second):
-    locks.update(tmp_path / "lock.json", first, {"libraries": ("glog ==0.6.0 h0",)})
+    records.save(tmp_path / "lock.json", locks.Lock(parts=locks.parts_of(first)))
     lock = records.load(tmp_path / "lock.json", locks.Lock)
     chosen = planning.make(*locked.narrow(second, request(), lock))
     return chosen, [finding.id for finding in locked.differences(chosen, request(), lock)]

@@ -12,33 +12,7 @@ from gpuforge.base.registry import whole
 from gpuforge.nvidia import tables
 from gpuforge.plan.choices import Plan
 from tests.support import hosts
-
-GPUS = [row["name"] for row in records.table("gpus")["gpu"]]
-CUDAS = [str(row.version) for row in tables.cuda()]
-
-servers = st.builds(
-    hosts.server,
-    gpus=st.lists(st.sampled_from(GPUS), max_size=3),
-    driver=st.sampled_from([str(row.driver) for row in tables.cuda()] + ["700.1"] * 10),
-    cuda=st.lists(st.sampled_from(CUDAS), max_size=3, unique=True),
-    gcc=st.lists(
-        st.sampled_from(["4.7.4", "4.8.5", "5.4.0", "7.5.0", "9.4.0", "12.2.0", "16.1.0"]),
-        max_size=3,
-        unique=True,
-    ),
-    libraries=st.booleans(),
-    system=st.sampled_from([hosts.DEBIAN, hosts.CENTOS]),
-)
-requests = st.fixed_dictionaries(
-    {},
-    optional={
-        "cuda": st.sampled_from(["1", "11", "12", *CUDAS]),
-        "nccl": st.sampled_from(["0", "1", "source"]),
-        "cudnn": st.sampled_from(["1", "7", "8", "9"]),
-        "deps": st.sampled_from(["system", "conda"]),
-        "tf": st.sampled_from([str(row.version) for row in releases.every()]),
-    },
-)
+from tests.support.strategies import OPTIONS, servers
 
 
 def check_cuda(host, cuda, gcc, code):
@@ -58,7 +32,7 @@ def check_cudnn(cudnn, cuda, oldest_arch):
 
 
 @settings(max_examples=600)
-@given(servers, requests)
+@given(servers, st.fixed_dictionaries({}, optional=OPTIONS))
 def test_a_plan_is_refused_with_a_fix_or_keeps_every_table(host, options):
     plan = hosts.plan(host, **options)
     assert records.convert(records.plain(plan), whole(Plan)) == plan

@@ -3,8 +3,11 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from gpuforge.nvidia import binaries
 from tests.support import ops
+from tests.support.machines import touch
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
@@ -13,9 +16,13 @@ def test_the_fused_op_has_the_numeric_gradient_and_refuses_wrong_shapes(cpu):
     assert "must have the shape [5]" in cpu.shell(f"tf-python {SCRIPTS}/numeric_gradient.py")
 
 
-def test_ops_written_for_tensorflow_1_build_with_cuda_and_run(project, tmp_path):
+@pytest.mark.parametrize("helpers", [False, pytest.param(True, marks=pytest.mark.matrix)])
+def test_ops_written_for_tensorflow_1_build_with_cuda_and_run(project, tmp_path, helpers):
+    """TensorFlow's own CUDA helpers take nvcc minutes."""
     pointnet, custom = ops.pointnet(tmp_path / "tf ops 算子"), ops.custom_op(tmp_path / "times_two")
-    output = project.run("tf-ops", "cuda=1", f"ops={pointnet},{custom}")
+    if not helpers:
+        touch(custom / "cc/kernels/times_two_kernels.cu.cc", ops.launcher("Launch"))
+    output = project.run("tf-ops", f"ops={pointnet},{custom}")
 
     libraries = {
         path.stem: bool(binaries.device_code(path).sass)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -65,3 +67,23 @@ def test_a_stopped_benchmark_leaves_no_process_behind(cpu, how):
     assert child.returncode != 0
     assert "Traceback" not in output
     wait_until(lambda: not running(program), 10)
+
+
+def test_edits_survive_a_deleted_file_comes_back_and_the_lock_is_of_what_was_built(cpu, project):
+    project.run("caffe")
+    lock, root = project.json("lock.json"), project.out / "caffe"
+    edited = [root / "examples/mnist/lenet_solver.prototxt", root / "python/caffe/pycaffe.py"]
+    for path in edited:
+        path.write_text(path.read_text() + "# mine\n")
+    (root / "python/caffe/io.py").unlink()
+    assert "pycaffe.py.yours" in project.run("caffe")
+    assert (root / "python/caffe/io.py").exists()
+
+    for change in ("opencv=0", "pycaffe=0", "nccl=1", "unity=0"):
+        assert "Building Caffe" in project.run("-n", "caffe", change)
+    named = project.run("-n", "caffe-config", "opencv=0").splitlines()
+    taken = re.findall(r"(?m)^(\S.*) \.\.\.$", project.run("caffe-config", "opencv=0"))
+    assert sorted(named) == sorted(taken)
+    assert project.json("lock.json") == lock
+    project.run("-c")
+    assert all("# mine" in path.read_text() for path in (edited[0], Path(f"{edited[1]}.yours")))

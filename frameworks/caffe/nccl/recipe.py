@@ -18,6 +18,7 @@ from gpuforge.cache.context import Context
 from gpuforge.engine import loading, resuming
 from gpuforge.nvidia import binaries
 from gpuforge.nvidia.archs import DeviceCode
+from gpuforge.plan import lock
 from gpuforge.toolchain import views
 from gpuforge.toolchain.compilers import Toolchain
 
@@ -33,6 +34,8 @@ class Provided:
     root: Path
     """Holds include/ and lib/."""
     soname: str
+    version: Version | None = None
+    """Set where Debian gave a later release than the planned one."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,17 @@ def provide(context: Context, wanted: Wanted, toolchain: Toolchain, only: str) -
         root = context.cache.entry(
             "nccl", name, lambda folder: _build(context, toolchain, wanted, only, folder)
         )
-    context.step.say(f"NCCL {choice.version} is in {root}")
-    return Provided(root, binaries.linkage(root / "lib/libnccl.so").soname)
+    later = None if choice.installed else _version_in(root / "include/nccl.h")
+    later = later if later != choice.version else None
+    if later:
+        context.cache.pins[f"{lock.PART}nccl"] = (str(later),)
+    context.step.say(f"NCCL {later or choice.version} is in {root}")
+    return Provided(root, binaries.linkage(root / "lib/libnccl.so").soname, later)
+
+
+def _version_in(header: Path) -> Version | None:
+    numbers = re.findall(r"#define NCCL_(?:MAJOR|MINOR|PATCH) (\d+)", files.read_text(header))
+    return Version(".".join(numbers)) if numbers else None
 
 
 def fetch(context: Context, wanted: Wanted) -> Path:

@@ -98,7 +98,7 @@ def main() -> None:
     for number, rate in enumerate(job["rates"]):
         losses.append(float(step(rate)))
         times.append(timeit.default_timer())
-        print(f"step {number + 1} of {len(job['rates'])}, loss {losses[-1]:.4f}", flush=True)
+        print(f"step {number + 1} of {len(job['rates'])}, loss {losses[-1]:.4f}")
     startup.answer(
         {
             "times": times,

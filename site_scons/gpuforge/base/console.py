@@ -1,6 +1,7 @@
 """What the user sees: live progress on a terminal, plain lines in a pipe."""
 
 import os
+import re
 import sys
 import threading
 import time
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 _HEARTBEAT_SECONDS = 30
 _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _lock = threading.RLock()
+quiet = threading.Event()
+"""Set by -s: progress is not shown. Findings and answers are."""
 
 
 def _on_terminal() -> bool:
@@ -32,7 +35,20 @@ def _display() -> "Progress":
     return Progress(SpinnerColumn(), TimeElapsedColumn(), text, transient=True)
 
 
+def without_controls(text: str) -> str:
+    """So that a name from a file or from another machine cannot drive the terminal."""
+    return re.sub(
+        r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)", "\N{REPLACEMENT CHARACTER}", text
+    )
+
+
+def inform(text: str) -> None:
+    if not quiet.is_set():
+        say(text)
+
+
 def say(text: str = "", *, head: str = "", style: str = "") -> None:
+    text = without_controls(text)
     with _lock:
         if _on_terminal():
             from rich.text import Text
@@ -68,6 +84,9 @@ def columns(rows: Sequence[Sequence[str]], *, right: Sequence[int] = ()) -> str:
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[str], None]]:
     """Announces a step, and yields a function that takes its latest detail."""
+    if quiet.is_set():
+        yield lambda _: None
+        return
     say(f"{title} ...")
     start = time.monotonic()
     with (_spinner if _on_terminal() else _heartbeat)(title) as update:
@@ -84,7 +103,9 @@ def _spinner(title: str) -> Iterator[Callable[[str], None]]:
         display.start()
 
     def update(detail: str) -> None:
-        display.update(task, description=f"{title}: {detail}"[: display.console.width - 12])
+        display.update(
+            task, description=without_controls(f"{title}: {detail}")[: display.console.width - 12]
+        )
 
     try:
         yield update

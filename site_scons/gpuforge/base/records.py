@@ -67,14 +67,16 @@ def parse(text: str, kind: type[T], source: object) -> T:
             message = f"{source} has schema {content['schema']}; this gpuforge reads up to {known}"
             raise Stop(error("file-too-new", message, "upgrade gpuforge"))
         return convert(content, kind)
-    except (ValueError, TypeError, KeyError, msgspec.MsgspecError) as problem:
+    except (ValueError, TypeError, KeyError, RecursionError, msgspec.MsgspecError) as problem:
         raise _unreadable(source, kind, problem) from problem
 
 
 def _unreadable(source: object, kind: type, problem: Exception) -> Stop:
-    message = f"{source} is not a readable {kind.__name__} file"
+    message = (
+        f"{source} is not a readable {'JSON' if kind.__name__ == 'dict' else kind.__name__} file"
+    )
     fix = "copy it again from where gpuforge wrote it, or remove it"
-    return Stop(error("file-unreadable", message, fix, repr(problem)))
+    return Stop(error("file-unreadable", message, fix, repr(problem)[:200]))
 
 
 @cache

@@ -8,15 +8,16 @@ from pathlib import Path
 from gpuforge import __version__
 from gpuforge.base import files, registry
 from gpuforge.base.findings import Finding, Stop, error
-from gpuforge.bench import dataset, gpu_watch, model, pacing, results, store
+from gpuforge.bench import dataset, gpu_watch, image_folder, model, pacing, results, store
 from gpuforge.bench.dataset import Images
 from gpuforge.bench.model import Model
 from gpuforge.bench.report import publish, table
 from gpuforge.bench.results import Result, Results
 from gpuforge.bench.trials import BenchmarkDriver, Team, Trial, TrialFailed
 from gpuforge.cache.context import Context
-from gpuforge.engine import step
+from gpuforge.engine import install_manifest, step
 from gpuforge.host.model import Host
+from gpuforge.options.request import Request
 from gpuforge.options.schema import Options
 
 
@@ -51,11 +52,23 @@ class Setting:
 def check_inputs(options: Options) -> None:
     """Refuses unusable data or weights at once, and not after ten minutes of building."""
     if options.data:
-        dataset.listing(options.data)
+        image_folder.layout(options.data)
     if options.weights:
         from gpuforge.bench import keras_weights
 
         keras_weights.read_base(options.weights, model.mobilenet(options.model))
+
+
+def check_memory(request: Request, megabytes: int) -> None:
+    """The batch is made in doubles, and then copied. A framework needs far more than that."""
+    options = request.options
+    needed = (options.batch or 0) * options.size**2 * 3 * 16 >> 20
+    if megabytes and needed > megabytes:
+        message = (
+            f"batch={options.batch} at size={options.size} needs over {needed:,} MB of memory, "
+        )
+        message += f"and {megabytes:,} are free"
+        raise Stop(error("out-of-memory", message, request.command(batch=None)))
 
 
 def measure(
@@ -151,9 +164,8 @@ def _one(
     if data:
         label, title = f"{label}-data", f"{title} with your images"
     try:
-        with step.begin(
-            title, setting.context.out.log(f"bench-{label}"), setting.context.step.jobs
-        ) as own:
+        log = install_manifest.log(setting.context.out, f"bench-{label}")
+        with step.begin(title, log, setting.context.step.jobs) as own:
             context = replace(setting.context, step=own)
             # Servers that train together must agree on the number of steps.
             if not team.gpus or team.hosts > 1:
@@ -225,6 +237,7 @@ def _blank(
         tf32=options.tf32,
         gpus=tuple(gpu.index for gpu in team.gpus),
         versions=driver.versions(),
+        notes=(f"The data has {data.class_names}.",) if data else (),
     )  # fmt: skip
     if setting.solver is None:
         return blank

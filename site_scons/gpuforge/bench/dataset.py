@@ -4,37 +4,30 @@ Decoding is done once, here, so that the split, the scaling and the labels canno
 A record is a little-endian 32-bit label, then size * size * 3 bytes of RGB, row by row.
 """
 
+import hashlib
 import os
 import random
 import shutil
 import struct
+import sys
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from gpuforge.base import files, process, records, trees
-from gpuforge.base.findings import Stop, error, warning
+from gpuforge.base import console, files, process, records
+from gpuforge.base.findings import Stop, error, note, warning
+from gpuforge.bench import image_folder
 from gpuforge.cache.context import Context
 
 MOST_IMAGES = 100_000
 _ONE_IN = 5
-_SUFFIXES = {
-    ".jpg",
-    ".jpeg",
-    ".jpe",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".ppm",
-    ".pgm",
-}
-_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
-_FIX = "give it one subfolder for each class, and at least two images in each"
+_MOST_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +39,13 @@ class Images:
     validation_count: int
     skipped: tuple[str, ...]
     size: int
+    unused: tuple[str, ...] = ()
+    """`skipped` are the images that cannot be read. These are other files, each with the reason."""
+
+    @property
+    def class_names(self) -> str:
+        more = " ..." if self.classes[_MOST_SHOWN:] else ""
+        return f"{len(self.classes)} classes ({', '.join(self.classes[:_MOST_SHOWN])}{more})"
 
     def validation_batch(self, most: int) -> int:
         """Divides the set exactly, so that each image is scored once."""
@@ -58,81 +58,71 @@ class Images:
 
 
 def listing(folder: Path) -> list[str]:
-    count = 0
-
-    def takes(name: Path) -> bool:
-        nonlocal count
-        wanted = len(name.parts) > 1 and name.name.lower() not in _CLUTTER
-        count += wanted
-        if count > MOST_IMAGES:
-            message = f"data={folder} holds more than {MOST_IMAGES:,} files"
-            raise Stop(error("data-unusable", message, "benchmark on a subset of it"))
-        return wanted
-
-    names = trees.select(folder, lambda name: name.name.lower() not in _CLUTTER, takes)
-    if len({Path(name).parts[0] for name in names}) < 2:
-        raise Stop(error("data-unusable", f"data={folder} has fewer than two classes", _FIX))
-    return names
+    return image_folder.listing(folder, MOST_IMAGES).names
 
 
 def prepare(context: Context, folder: Path, size: int) -> Images:
-    names = listing(folder)
+    listed, layout = image_folder.listing(folder, MOST_IMAGES), image_folder.layout(folder)
+    names, step = listed.names, context.step
+    if listed.total > len(names):
+        message = f"data= has {listed.total:,} files, so a random {len(names):,} of them are used"
+        step.report(note("data-sampled", message))
 
     def fill(entry: Path) -> None:
         needed = 2 * len(names) * size * size * 3
         if needed > shutil.disk_usage(entry).free:
             message = f"{len(names):,} images need {needed / 1e9:.1f} GB in the cache"
-            raise Stop(
-                error("disk-full", message, "pass cache= on a larger disk, or a smaller size=")
-            )
-        records.save(
-            entry / "images.json", convert(folder, names, size, entry, context.step.jobs.count)
-        )
+            fix = "pass cache= on a larger disk, or a smaller size="
+            raise Stop(error("disk-full", message, fix))
+        records.save(entry / "images.json", convert(folder, names, size, entry, step.jobs.count))
 
-    key = records.digest(os.fsencode(folder), trees.fingerprint(folder, names), size)
+    key = records.digest(os.fsencode(folder), _fingerprint(folder, names), size)
     images = records.load(context.cache.entry("images", key, fill) / "images.json", Images)
-    context.step.say(
-        f"{len(images.classes)} classes: {images.train_count} images to train on, "
-        f"{images.validation_count} to validate"
+    source = f"from {files.printable(layout.validation)}" if layout.validation else "held out"
+    step.say(
+        f"{images.class_names}: {images.train_count} images to train on, "
+        f"{images.validation_count} to validate, {source}"
     )
-    if images.skipped:
-        message = f"{len(images.skipped)} unreadable image(s) are left out for both frameworks"
-        context.step.record("\n".join(images.skipped))
-        fix = f"repair or remove them; all are listed in {context.step.log}"
-        context.step.report(warning("images-skipped", message, fix, *images.skipped[:10]))
+    step.record("\n".join(f"class {label}: {name}" for label, name in enumerate(images.classes)))
+    if left_out := [
+        *images.skipped,
+        *images.unused,
+        *(f"{n}: in no class" for n in listed.outside),
+    ]:
+        step.record("\n".join(left_out))
+        count = len(images.skipped) + len(images.unused) + listed.outside_count
+        message = f"both frameworks leave out {console.counted(count, 'file')}"
+        message += (
+            f", of which {len(images.skipped)} are unreadable images" if images.skipped else ""
+        )
+        found = warning("images-skipped", message, f"all are listed in {step.log}", *left_out[:10])
+        step.report(found if images.skipped else found.at("note"))
     return images
 
 
 def convert(folder: Path, names: list[str], size: int, into: Path, threads: int) -> Images:
-    """Every fifth readable image of a class, from its second on, is held out for validation."""
-    order = random.Random(0).sample(names, len(names))
-    paths, counts, skipped = (into / "train.bin", into / "validation.bin"), [0, 0], []
-    seen: dict[str, int] = {}
+    """With no split to validate on, every fifth readable image of a class is held out."""
+    layout, paths = image_folder.layout(folder), (into / "train.bin", into / "validation.bin")
+    places = filter(None, map(layout.place, names))
+    trained = {owner for owner, validates in places if not validates}
+    skipped, unused, seen = list[str](), list[str](), Counter[str]()
     owners: tuple[list[str], list[str]] = ([], [])
-    with (
-        ThreadPoolExecutor(threads) as pool,
-        paths[0].open("wb") as train,
-        paths[1].open("wb") as held,
-    ):
-        for start in range(0, len(order), 256):
-            process.check_interrupted()
-            chunk = order[start : start + 256]
-            for name, pixels in zip(
-                chunk, pool.map(lambda n: decode(folder / n, size), chunk), strict=True
-            ):
-                if pixels is None:
-                    if Path(name).suffix.lower() in _SUFFIXES:
-                        skipped.append(files.printable(name))
-                    continue
-                owner = Path(name).parts[0]
-                seen[owner] = seen.get(owner, 0) + 1
-                part = int(seen[owner] % _ONE_IN == 2)
+    with paths[0].open("wb") as train, paths[1].open("wb") as held:
+        for name, pixels in _decoded(folder, names, size, threads):
+            owner, validates = layout.place(name) or ("", False)
+            if pixels is None and Path(name).suffix.lower() in _suffixes():
+                skipped.append(files.printable(name))
+            elif pixels is None or owner not in trained:
+                reason = "its class is not among those to train on" if pixels else "not an image"
+                unused.append(f"{files.printable(name)}: {reason}")
+            else:
+                seen[owner] += 1
+                part = validates if layout.validation else seen[owner] % _ONE_IN == 2
                 (train, held)[part].write(bytes(4) + pixels)
-                owners[part].append(owner)
-                counts[part] += 1
-    if len(seen) < 2 or not all(counts):
+                owners[part].append(sys.intern(owner))
+    if len(set(owners[0])) < 2 or not owners[1]:
         message = f"data={folder} has too few images that can be read"
-        raise Stop(error("data-unusable", message, _FIX, *sorted(skipped)[:5]))
+        raise Stop(error("data-unusable", message, image_folder.FIX, *sorted(skipped + unused)[:5]))
     # Labels go in last: a folder with no readable image is not a class.
     labels = {owner: label for label, owner in enumerate(sorted(seen))}
     for path, sequence in zip(paths, owners, strict=True):
@@ -140,27 +130,68 @@ def convert(folder: Path, names: list[str], size: int, into: Path, threads: int)
             for index, owner in enumerate(sequence):
                 stream.seek(index * (4 + size * size * 3))
                 stream.write(struct.pack("<i", labels[owner]))
-    return Images(
-        *paths,
-        tuple(map(files.printable, labels)),
-        counts[0],
-        counts[1],
-        tuple(sorted(skipped)),
-        size,
-    )
+    classes, counts = tuple(map(files.printable, labels)), (len(owners[0]), len(owners[1]))
+    return Images(*paths, classes, *counts, tuple(sorted(skipped)), size, tuple(sorted(unused)))
 
 
 def decode(path: Path, size: int) -> bytes | None:
     """Upright, in RGB over white, scaled so that the short side fits, and cropped to the centre."""
     from PIL import Image, ImageOps
 
-    try:
+    _suffixes()
+    # Pillow's readers raise every kind of exception on a damaged file.
+    with suppress(Exception):
+        if not path.is_file():
+            return None
         with Image.open(path) as opened:
-            image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I"):  # 16 bits a pixel, which convert() would clip.
-                image = image.convert("I").point(lambda value: value * (1 / 257))
+            image: Image.Image = opened
+            with suppress(Exception):  # A damaged EXIF leaves the pixels sound.
+                image = ImageOps.exif_transpose(opened)
             white = Image.new("RGBA", image.size, "white")
-            opaque = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+            opaque = Image.alpha_composite(white, _in_8_bits(image).convert("RGBA")).convert("RGB")
             return ImageOps.fit(opaque, (size, size), Image.Resampling.BILINEAR).tobytes()
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError):
-        return None
+    return None
+
+
+def _in_8_bits(image: Any) -> Any:
+    """A file does not say which range its deep pixels use, so it is the least that holds them."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    deep = image.convert("F")
+    brightest, tops = deep.getextrema()[1], (1,) if image.mode == "F" else ()
+    top = next((top for top in (*tops, 255, 4095, 65535) if brightest <= top), brightest)
+    return deep.point(lambda value: value * (255 / top) + 0.5).convert("L")
+
+
+@cache
+def _suffixes() -> set[str]:
+    """Those of images. The first call adds HEIC to what Pillow reads."""
+    import pi_heif
+    from PIL import Image
+
+    pi_heif.register_heif_opener()
+    warnings.filterwarnings("ignore", module="PIL")
+    return set(Image.registered_extensions())
+
+
+def _decoded(
+    folder: Path, names: list[str], size: int, threads: int
+) -> Iterator[tuple[str, bytes | None]]:
+    """Shuffled, in the same way each time."""
+    order = random.Random(0).sample(names, len(names))
+    _suffixes()
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(order), 256):
+            process.check_interrupted()
+            chunk = order[start : start + 256]
+            yield from zip(chunk, pool.map(lambda n: decode(folder / n, size), chunk), strict=True)
+
+
+def _fingerprint(folder: Path, names: list[str]) -> str:
+    digest = hashlib.sha256()
+    for name in names:
+        digest.update(os.fsencode(name))
+        with suppress(OSError):
+            status = os.stat(f"{folder}/{name}")  # noqa: PTH116
+            digest.update(b"%d %d" % (status.st_size, status.st_ctime_ns))
+    return digest.hexdigest()

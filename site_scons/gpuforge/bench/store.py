@@ -1,12 +1,13 @@
 """Where results are kept. A new benchmark never replaces an earlier one's file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gpuforge.base import records
+from gpuforge.base import carried, files, records
 from gpuforge.base.layout import Out
 from gpuforge.bench.results import Results
+from gpuforge.engine import install_manifest
 
 
 def latest(out: Out) -> Path:
@@ -15,7 +16,7 @@ def latest(out: Out) -> Path:
 
 def save(out: Out, results: Results) -> None:
     keep(out / "bench/history", results)
-    records.save(latest(out), results)
+    install_manifest.publish(out, "kept-results", {"bench/results.json": records.dumps(results)})
 
 
 def keep(folder: Path, results: Results) -> None:
@@ -25,10 +26,17 @@ def keep(folder: Path, results: Results) -> None:
 
 def load(places: Sequence[Path]) -> list[Results]:
     """Files, and folders of them, oldest first and each benchmark once."""
-    paths = [
-        p
-        for place in places
-        for p in (sorted(place.rglob("*.json")) if place.is_dir() else [place])
-    ]
-    loaded = {records.dumps(one): one for one in (records.load(path, Results) for path in paths)}
+    paths = [path for place in places for path in (_within(place) if place.is_dir() else [place])]
+    every = (carried.load(path, Results, "runs") for path in paths)
+    loaded = {records.dumps(one): one for one in every}
     return sorted(loaded.values(), key=lambda one: one.measured_at)
+
+
+def _within(folder: Path) -> Iterator[Path]:
+    """A folder, such as a whole `out`, may hold other JSON files."""
+    for path in sorted(folder.rglob("*.json")):
+        if path.is_file() and ".gpuforge" not in path.relative_to(folder).parts:
+            with path.open("rb") as stream:
+                start = files.decode(stream.read(1000))
+            if path.name == "results.json" or '"measured_at"' in start:
+                yield path

@@ -1,5 +1,6 @@
 """Unpacks tar and zip archives that may be hostile."""
 
+import errno
 import gzip
 import lzma
 import os
@@ -23,7 +24,8 @@ MOST_FILES = 200_000
 _MOST_PEEKED = 256 << 20
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile),
-    *(EOFError, KeyError, zlib.error, lzma.LZMAError),
+    *(EOFError, KeyError, ValueError, OverflowError, zlib.error, lzma.LZMAError),
+    RuntimeError,  # A password, or a kind of compression that Python lacks.
 )
 
 
@@ -61,7 +63,9 @@ def peek(archive: Path, endings: tuple[str, ...]) -> dict[str, bytes]:
 def _damage_as_finding(archive: Path) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as problem:
+    except (*_DAMAGE, OSError) as problem:
+        if isinstance(problem, OSError) and problem.errno not in (None, errno.EINVAL):
+            raise
         message = f"{archive} is not a tar or zip archive that can be read"
         raise Stop(error("archive-damaged", message, "fetch it again", str(problem))) from problem
 
@@ -117,6 +121,9 @@ def _members(archive: Path) -> Iterator[_Member]:
                         entry.filename, entry.file_size, runs, partial(zipped.open, entry)
                     )
         return
+    with archive.open("rb") as stream:
+        if not any(stream.read(512)):  # To LZMA, gigabytes of zeros are a valid stream.
+            raise tarfile.ReadError("it is empty, or starts with zeros")
     with tarfile.open(archive) as tar:
         for item in tar:
             if item.issym():

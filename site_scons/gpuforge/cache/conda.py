@@ -51,7 +51,7 @@ def install(cache: Cache, name: str, what: str, specs: Sequence[str], prefix: Pa
         ]
         if absent:
             megabytes = sum(package.size or 0 for package in absent) / 1e6
-            cache.announce(what, f"{len(absent)} packages, {megabytes:.0f} MB", "conda-forge")
+            cache.announce_large(what, megabytes, "conda-forge")
         _wait(cache, _link(cache, what, packages, prefix, store))
     return {name: tuple(sorted(f"{p.name.normalized} =={p.version} {p.build}" for p in packages))}
 
@@ -68,7 +68,7 @@ async def _solve(cache: Cache, what: str, specs: Sequence[str]) -> list["RepoDat
     from rattler.exceptions import SolverError
 
     channel = os.environ.get("GPUFORGE_CONDA_CHANNEL", "conda-forge")
-    gateway = rattler.Gateway(cache_dir=cache.root / "stores" / "index", client=_client())
+    gateway = rattler.Gateway(cache_dir=cache.writable("stores", "index"), client=_client())
     conflict = ""
     # Packages for the oldest glibc are preferred, so that what is built also runs on CentOS 7.
     for glibc in map(str, dict.fromkeys(filter(None, (versions.GLIBCS[0], cache.system.glibc)))):

@@ -1,7 +1,9 @@
 """The cache: folders that are filled once, under a lock, and checked before each use."""
 
 import itertools
+import os
 import shlex
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -34,6 +36,12 @@ class Cache:
 
     def entry(self, kind: str, name: str, fill: Callable[[Path], Pins | None]) -> Path:
         """Filled in place, since conda packages record the folder that they are installed in."""
+        folder = self.root / kind / name
+        if _is_read_only(folder):
+            # Another user's. Its entries are replaced in one step, so reading needs no lock.
+            found = seal.inspect(folder)
+            if found.seal and not found.damaged:
+                return self._used(folder, found.seal)
         with self.workspace(kind, name) as folder:
             found = seal.inspect(folder)
             if found.seal and not found.damaged:
@@ -45,26 +53,49 @@ class Cache:
                 files.remove(folder)
                 folder.mkdir()
                 sealed = seal.write(folder, fill(folder) or {})
-        self.pins.update(sealed.pins)
-        self.step.relies_on.append(folder / seal.NAME)
-        return folder
+        return self._used(folder, sealed)
 
     @contextmanager
     def workspace(self, kind: str, name: str) -> Iterator[Path]:
-        folder = self.root / kind / name
-        with locking.exclusive(folder.with_name(f".{name}.lock"), folder):
+        folder = self.writable(kind, name)
+        with locking.exclusive(_lock_of(folder), folder):
             yield folder
+
+    def writable(self, kind: str, name: str) -> Path:
+        """In the user's own cache, where this one is another user's."""
+        import platformdirs
+
+        is_anothers = self.root.is_dir() and _is_read_only(self.root / kind / name)
+        return (
+            (platformdirs.user_cache_path("gpuforge") if is_anothers else self.root) / kind / name
+        )
 
     def announce(self, what: str, size: str, origin: str) -> None:
         """Comes before every download."""
         self.need_network(what)
         self.step.say(f"Downloading {what}: {size} from {origin}")
 
+    def announce_large(self, what: str, megabytes: float, origin: str) -> None:
+        """Also checks for room. A download unpacks to twice its size, or more."""
+        self.need_network(what)
+        place = next(path for path in self.writable("stores", "any").parents if path.exists())
+        if (free := shutil.disk_usage(place).free / 1e6) < 2 * megabytes:
+            message = f"{what} needs {2 * megabytes:.0f} MB in {place}, which has {free:.0f} MB"
+            raise Stop(
+                error("disk-full", message, "free some space, or pass cache= on a larger disk")
+            )
+        self.announce(what, f"about {max(1, megabytes):.0f} MB", origin)
+
     def need_network(self, what: str) -> None:
         if self.offline:
             fix = "run once without offline=1, or copy a filled cache to the same path"
             message = f"offline=1, and the cache {self.root} lacks what is needed"
             raise Stop(error("offline-missing", message, fix, f"missing: {what}"))
+
+    def _used(self, folder: Path, sealed: Seal) -> Path:
+        self.pins.update(sealed.pins)
+        self.step.relies_on.append(folder / seal.NAME)
+        return folder
 
     def _remark_on_changes(self, folder: Path, found: Inspection) -> None:
         if found.added:
@@ -108,6 +139,15 @@ class Cache:
                     inodes = ((package / file).lstat().st_ino for file in files.walk(package))
                     if not shared.isdisjoint(inodes):
                         files.remove(package)
+
+
+def _lock_of(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.lock")
+
+
+def _is_read_only(folder: Path) -> bool:
+    places = [_lock_of(folder), next(path for path in folder.parents if path.exists())]
+    return not all(os.access(path, os.W_OK) for path in places if path.exists())
 
 
 def _spare_name(folder: Path) -> Path:

@@ -14,7 +14,7 @@ from gpuforge.cache.store import Cache, Pins
 # On an old glibc, an older wheel of these is wanted, and not the newest source.
 _COMPILED = (
     *("ahocorasick-rs", "grpcio", "h5py", "lmdb", "ml-dtypes"),
-    *("msgspec", "numpy", "optree", "pillow"),
+    *("msgspec", "numpy", "optree", "pi-heif", "pillow"),
 )
 
 
@@ -67,7 +67,7 @@ def pip_settings(cache: Cache) -> dict[str, str]:
     moving = ("PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_REQUIRE_VIRTUALENV")
     kept = {n: v for n, v in os.environ.items() if n.startswith("PIP_") and n not in moving}
     quiet = dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_PYTHON_VERSION_WARNING"), "1")
-    return kept | quiet | {"PIP_USER": "0", "PIP_CACHE_DIR": str(cache.root / "stores" / "pip")}
+    return kept | quiet | {"PIP_USER": "0", "PIP_CACHE_DIR": str(cache.writable("stores", "pip"))}
 
 
 def _for_python2(cache: Cache, name: str, python: Path, requirements: Sequence[str]) -> Pins:
@@ -104,7 +104,7 @@ def _environment(cache: Cache) -> dict[str, str]:
     if certificates := _pip_setting("cert"):
         settings["SSL_CERT_FILE"] = certificates
     settings.update((name, value) for name, value in os.environ.items() if name.startswith("UV_"))
-    settings["UV_CACHE_DIR"] = str(cache.root / "stores" / "wheels")
+    settings["UV_CACHE_DIR"] = str(cache.writable("stores", "wheels"))
     return process.clean_environment(**settings)
 
 

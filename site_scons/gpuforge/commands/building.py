@@ -11,7 +11,7 @@ from SCons import SConsign
 from SCons.Action import Action
 from SCons.Script import GetOption
 
-from gpuforge.base import console, failures, own_files
+from gpuforge.base import console, failures, own_files, records, registry
 from gpuforge.base.findings import Finding, Stop
 from gpuforge.base.layout import ROOT
 from gpuforge.bench import steps as benchmark
@@ -19,7 +19,7 @@ from gpuforge.cache import offline
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
 from gpuforge.commands import reports
-from gpuforge.engine import step
+from gpuforge.engine import install_manifest, step
 from gpuforge.engine.graph import Graph, Node, call
 from gpuforge.engine.jobs import Jobs
 from gpuforge.export import activate, dockerfile
@@ -33,7 +33,7 @@ from gpuforge.project import steps as project
 from gpuforge.project import survey
 
 _reported: set[Finding] = set()
-_reporting = threading.Lock()
+_reporting, _locking = threading.Lock(), threading.Lock()
 
 
 def declare(env: Any, run: Run) -> None:
@@ -54,11 +54,12 @@ def declare(env: Any, run: Run) -> None:
     for framework in summaries(run.plan):
         if wants("bench", *framework.targets):
             recipe = own_files.recipe(ROOT / "frameworks" / framework.name)
-            declared = framework.declare(replace(graph, recipe=recipe), run)
+            own = replace(graph, recipe=recipe, owner=framework.name)
+            declared = framework.declare(own, run)
             drivers.append(declared.driver)
             if declared.offer and run.options.src:
                 found = survey.read(run.options.src)
-                project.declare(graph, found, declared.offer, run.request.implied)
+                project.declare(own, found, declared.offer, run.request.implied)
             if wants(framework.main_target):
                 parts.append(declared.bundle_part)
     activate.declare(graph, run.request.adopter)
@@ -71,7 +72,7 @@ def declare(env: Any, run: Run) -> None:
             "report", title, draw, targets=["report"], after=first, always=True, on_site=True
         )
     if wants("bundle"):
-        bundle.declare(graph, run, parts)
+        bundle.declare(replace(graph, owner="bundle"), run, parts)
     if wants("dockerfile"):
         dockerfile.declare(graph, run)
 
@@ -86,15 +87,17 @@ def _perform(target: Any, source: Any, env: Any) -> int:
     log, request = run.out.log(node.name), run.request
     fetches = [fetch for targets, fetch in env["GRAPH"].downloads if request.wants(*targets)]
     try:
-        with step.begin(node.title, log, env["JOBS"]) as current:
+        with step.begin(
+            node.title, install_manifest.log(run.out, node.name), env["JOBS"]
+        ) as current:
             cache = Cache(
                 run.cache, current, run.host.system, run.options.offline, run.lock.packages
             )
             context = Context(current, cache, run.out, request.command, request.follow_up)
             result = _act(node, context, fetches)
+            node.save(result, current.relies_on, cache.pins)
             if not run.bundle:
-                lock.update(run.out / "lock.json", run.plan, cache.pins)
-            node.save(result, current.relies_on)
+                _update_lock(run, node, env["GRAPH"].nodes)
     except Exception as problem:
         # Steps that run side by side can fail for one reason, which is said once.
         with _reporting:
@@ -103,6 +106,23 @@ def _perform(target: Any, source: Any, env: Any) -> int:
         console.report(findings)
         return 1
     return 0
+
+
+def _update_lock(run: Run, done: Node[Any], nodes: Sequence[Node[Any]]) -> None:
+    """Only by a step that has built something, or that configures what is not yet built."""
+    owner = next((one for one in registry.frameworks() if one.name == done.owner), None)
+    building = {"bundle", "project", *(owner.installing_targets if owner else ())}
+    is_built = owner and owner.installing_targets[0] in install_manifest.groups(run.out)
+    if not (done.owner and done.targets) or (is_built and building.isdisjoint(done.targets)):
+        return
+    alike = (n for n in nodes if n.owner == done.owner and not building.isdisjoint(n.targets))
+    pins = {name: pins for node in (*alike, done) for name, pins in node.pins().items()}
+    name, summary = (
+        (owner.installing_targets[0], owner.summary(run.plan)) if owner else ("bundle", None)
+    )
+    with _locking:
+        whole = lock.with_share(run.out, name, run.plan, summary, pins)
+        install_manifest.publish(run.out, "kept-lock", {"lock.json": records.dumps(whole)})
 
 
 def _act(node: Node[Any], context: Context, fetches: Sequence[Callable[[Context], object]]) -> Any:

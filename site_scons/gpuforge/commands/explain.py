@@ -1,12 +1,10 @@
 """`explain`: a log's causes, with fixes for this host."""
 
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 from gpuforge.base import console, registry
 from gpuforge.base.findings import Finding, Stop, error, has_error
-from gpuforge.diagnose import catalogue, reader
+from gpuforge.diagnose import catalogue, opening, reader
 from gpuforge.host.model import Host
 from gpuforge.options import schema
 from gpuforge.options.request import Request
@@ -19,11 +17,8 @@ def explain(request: Request, host: Host) -> None:
     log = request.options.log
     if log is None:
         raise Stop(error("bad-value", "explain needs a log to read", request.command(log="FILE")))
-    if isinstance(log, Path):
-        with log.open("rb") as stream:
-            findings = reader.read(stream)
-    else:
-        findings = reader.read(sys.stdin.buffer)
+    with opening.opened(log) as texts:
+        findings = list({found.id: found for text in texts for found in reader.read(text)}.values())
     console.report(_for_host(finding, request, host) for finding in findings)
     if not has_error(findings):
         console.say("This log shows no failure.")

@@ -1,24 +1,39 @@
 """From a request to a Run, and its record in the build folder."""
 
+import re
 from contextlib import ExitStack
 
-from gpuforge.base import locking, records, registry
+from gpuforge.base import files, locking, records, registry
 from gpuforge.base.findings import Stop, error, has_error
-from gpuforge.base.layout import BUNDLE
+from gpuforge.base.layout import BUNDLE, Out
+from gpuforge.engine import install_manifest
 from gpuforge.export.bundle import manifest, unpacked
 from gpuforge.host import collected, probe
 from gpuforge.host.machine import Machine
 from gpuforge.options import schema
 from gpuforge.options.request import Request
-from gpuforge.plan import choices, planning
+from gpuforge.plan import choices, lock, planning
 from gpuforge.plan.choices import Sources
 from gpuforge.plan.run import Run, planned
 
+_ONCE_UNLISTED = {
+    "doctor": ["host.json"],
+    "plan": ["plan.json"],
+    "kept-lock": ["lock.json"],
+    "kept-results": ["bench/results.json"],
+    "kept-report": ["bench/report.html", "bench/report.md", "bench/results.csv"],
+}
 _held_until_exit = ExitStack()
 
 
 def claim(request: Request) -> None:
     """Checks the build folder, and keeps other runs out of it until this one ends."""
+    check_folders(request)
+    _held_until_exit.enter_context(locking.exclusive(request.out.state / "lock", request.out.root))
+    _take_over_from_release(request.out)
+
+
+def check_folders(request: Request) -> None:
     options = request.options
     values = [getattr(options, n) for n, option in schema.options().items() if option.source_files]
     named = [path for value in values for path in (value if isinstance(value, tuple) else [value])]
@@ -28,10 +43,40 @@ def claim(request: Request) -> None:
                 message = f"{name}={folder} is inside the source folder {source}"
                 fix = request.command(**{name: source.parent / f"gpuforge-{name}"})
                 raise Stop(error("out-inside-source", message, fix))
-    if '"' in str(request.cache):
-        message = "conda-forge's linker cannot work in a cache that has a double quote in its path"
-        raise Stop(error("path-unusable", message, request.command(cache="ANOTHER_FOLDER")))
-    _held_until_exit.enter_context(locking.exclusive(request.out.state / "lock", options.out))
+    _check_paths(request)
+
+
+def _check_paths(request: Request) -> None:
+    """Only a build needs the cache, or goes on a search path."""
+    builds = request.wants("bench", "project", "bundle", *schema.framework_targets())
+    paths = {
+        "out": request.options.out,
+        "cache": request.cache if builds else request.options.cache,
+    }
+    for name, path in paths.items():
+        text = str(path or "")
+        if re.search("[\ud800-\udfff]", text):
+            reason = "is not valid text in this locale"
+        elif builds and ":" in text and "-c" not in request.flags:
+            reason = "has a colon, at which PATH and the loader would cut it"
+        elif name == "cache" and '"' in text:
+            reason = "has a double quote, with which conda-forge's linker cannot work"
+        else:
+            continue
+        spelled = re.sub('[:"\ud800-\udfff]', "-", text)
+        message = f"{name}={files.printable(text)} {reason}"
+        raise Stop(error("path-unusable", message, request.command(**{name: spelled})))
+
+
+def _take_over_from_release(out: Out) -> None:
+    """Release 68a1bd4 wrote these files without listing them."""
+    marker = out.state / "all-listed"
+    if not marker.exists() and (out.state / "options.json").exists():
+        for group, names in _ONCE_UNLISTED.items():
+            install_manifest.adopt(out, group, names)
+        install_manifest.adopt_logs(out)
+        lock.keep_earlier(out)
+    marker.touch()
 
 
 def prepare(request: Request) -> Run:
@@ -50,8 +95,9 @@ def prepare(request: Request) -> Run:
 def record(run: Run, typed: Request) -> None:
     """Writes host.json, and plan.json even when it is refused; remembers only sound options."""
     if run.options.host != run.out / "host.json":
-        records.save(run.out / "host.json", run.target or run.host)
+        host = records.dumps(run.target or run.host)
+        install_manifest.publish(run.out, "doctor", {"host.json": host})
     if run.request.targets != ("doctor",):
-        records.save(run.out / "plan.json", run.plan)
+        install_manifest.publish(run.out, "plan", {"plan.json": records.dumps(run.plan)})
         if not has_error(run.plan.findings):
             typed.remember()

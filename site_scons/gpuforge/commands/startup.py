@@ -20,10 +20,12 @@ from gpuforge.export.bundle import manifest, unpacked
 from gpuforge.export.bundle import steps as bundle
 from gpuforge.host import probe, system
 from gpuforge.host.machine import Machine
+from gpuforge.options import flags
 from gpuforge.options import request as requests
 from gpuforge.plan.rules import health
 from gpuforge.plan.run import Run
 
+_KEPT_FLAGS = {"clean": "-c", "no_exec": "-n", "question": "-q", "keep_going": "-k", "silent": "-s"}
 _REPORTS = {"doctor", "plan", "explain", "test", "collector"}
 
 
@@ -34,6 +36,22 @@ def findings_for_failures() -> Iterator[None]:
     except (Exception, KeyboardInterrupt) as problem:
         console.report(failures.explain(problem))
         sys.exit(2)
+
+
+def _request(program: str) -> requests.Request:
+    parser, jobs_given = scons.Main.OptionsParser, scons.GetOption("num_jobs")
+    kept = [flag for name, flag in _KEPT_FLAGS.items() if scons.GetOption(name)]
+    kept += [f"-j{jobs_given}"] if "num_jobs" in vars(parser.values) else []
+    words = scons.COMMAND_LINE_TARGETS, scons.ARGLIST, program, kept
+    typed = requests.as_typed(*words)
+    refusals = [*flags.unknown(typed, parser.largs, parser._long_opt)]
+    if refusals := refusals or [*flags.of_jobs(typed, jobs_given)]:
+        raise Stop(*refusals)
+    request = requests.read(*words)
+    requests.refuse_unused(request)
+    if scons.GetOption("silent"):
+        console.quiet.set()
+    return request
 
 
 def start() -> Run:
@@ -47,7 +65,7 @@ def start() -> Run:
         console.say(requests.help_text(program))
         console.say(f"SCons' own flags, such as -j, -n, -c and -Q: {program} -H")
         sys.exit(0)
-    request = requests.read(scons.COMMAND_LINE_TARGETS, scons.ARGLIST, program)
+    request = _request(program)
     dry_run = scons.GetOption("no_exec") or scons.GetOption("question")
     if BUNDLE:
         unpacked.check(manifest.load(BUNDLE), request, cleaning=scons.GetOption("clean"))
@@ -61,7 +79,9 @@ def start() -> Run:
         explain.explain(request, probe.probe(Machine(), request.options))
         if request.targets == ("explain",):
             sys.exit(0)
-    if not dry_run and (request.out.state.is_dir() or not scons.GetOption("clean")):
+    if dry_run:
+        preparing.check_folders(request)
+    elif request.out.state.is_dir() or not scons.GetOption("clean"):
         preparing.claim(request)
     if scons.GetOption("clean"):
         cleaning.clean(request, dry_run=dry_run)
@@ -86,6 +106,7 @@ def start() -> Run:
     request = bundle.with_frameworks(adopting.with_project(request))
     if request.wants("bench"):
         benchmark.check_inputs(request.options)
+        benchmark.check_memory(request, available)
     requests.echo_recalled(request)
     run = preparing.prepare(request)
     if not dry_run:

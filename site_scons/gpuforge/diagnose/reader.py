@@ -84,6 +84,11 @@ def cause(output: str, failure: str) -> Finding:
     return error(found.id, message, found.fix, found.evidence[0].partition(": ")[2])
 
 
+def without_search_for_gpus(output: str) -> str:
+    """Where none was to be used, that a program found no driver is not why it failed."""
+    return re.sub(r"(?m)^.*(stream_executor/|/gpu_device\.cc).*\n", "", output)
+
+
 def compiler_errors(output: str) -> list[str]:
     """The lines in which gcc, nvcc, protoc or Cython name an error's file and line."""
     lines = re.findall(_COMPILER_ERROR, output)

@@ -3,24 +3,29 @@
 from gpuforge.base import console, files
 from gpuforge.engine import install_manifest
 from gpuforge.options.request import Request
+from gpuforge.plan import lock
 
 
 def clean(request: Request, *, dry_run: bool) -> None:
     out, targets = request.out, request.targets
 
     def chosen(name: str) -> bool:
-        return not targets or any(name == t or name.startswith(f"{t}-") for t in targets)
+        is_named = not targets or any(name == t or name.startswith(f"{t}-") for t in targets)
+        return is_named and not name.startswith(install_manifest.KEPT)
 
-    groups = list(filter(chosen, install_manifest.groups(out)))
     steps = [path.stem for path in (out.state / "receipts").glob("*.json") if chosen(path.stem)]
-    paths = [path for step in steps for path in (out.receipt(step), out.log(step))]
-    if not targets and out.state.is_dir():
-        paths += [out.state / "objects", out / "plan.json", out / "host.json"]
-        paths += out.log("bench").parent.glob("bench-*-*-*pu*.log")
-    for group in groups:
-        console.say(f"Removed the files of {group} from {out.root}")
-        if not dry_run:
-            install_manifest.withdraw(out, group)
+    logs = [log for log in install_manifest.logs(out) if log.parent.name == "logs"]
+    paths = [*map(out.receipt, steps), *(log for log in logs if chosen(log.stem))]
+    paths += [share for share in lock.shares(out) if chosen(share.stem)]
+    if not targets:
+        paths.append(out.state / "objects")
     if not dry_run:
+        # The receipts go first: a step whose files are half gone must not be up to date.
         for path in paths:
             files.remove(path)
+    for group in filter(chosen, install_manifest.groups(out)):
+        if not dry_run:
+            install_manifest.withdraw(out, group)
+        console.say(
+            f"{'Would remove' if dry_run else 'Removed'} the files of {group} from {out.root}"
+        )

@@ -2,8 +2,8 @@
 
 A step's target is its receipt: a JSON record of what it made, which later steps take as a source.
 Its action is called with the very inputs that its signature is made of, so it cannot depend on
-anything else. It runs again when those or its recipe change, or when a file that it left outside
-the graph (in the cache, mostly) has gone or changed.
+anything else. It runs again when those or its recipe change, when a step that it takes from has
+run, or when a file that it left outside the graph (in the cache, mostly) has gone or changed.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -11,9 +11,12 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast, get_type_hints
 
+from SCons.Node import executed
+
 from gpuforge.base import files, records
 from gpuforge.base.findings import Stop
 from gpuforge.base.layout import BUNDLE, Out
+from gpuforge.engine import install_manifest
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -23,6 +26,8 @@ P = ParamSpec("P")
 class Receipt:
     result: Any
     relies_on: dict[str, str | None]
+    pins: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """The exact packages that it used, and that the steps before it did."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,10 @@ class Node(Generic[T]):
     action: Callable[[Any], T]
     kind: type[T]
     out: Out
+    earlier: tuple[Path, ...] = ()
+    """The receipts of the steps that it takes from."""
+    targets: tuple[str, ...] = ()
+    owner: str | None = None
 
     @property
     def receipt(self) -> Path:
@@ -57,16 +66,23 @@ class Node(Generic[T]):
     def result(self) -> T:
         return records.convert(records.load(self.receipt, Receipt).result, self.kind, self.out.root)
 
-    def save(self, result: T, relies_on: Iterable[Path]) -> None:
+    def pins(self) -> dict[str, tuple[str, ...]]:
+        return _pins_in([self.receipt])
+
+    def save(
+        self, result: T, relies_on: Iterable[Path], pins: dict[str, tuple[str, ...]] | None = None
+    ) -> None:
         stamps = {str(path): _stamp(path) for path in relies_on}
-        records.save(self.receipt, Receipt(records.plain(result, self.out.root), stamps))
+        every = _pins_in(self.earlier) | (pins or {})
+        records.save(self.receipt, Receipt(records.plain(result, self.out.root), stamps, every))
 
     def is_intact(self) -> bool:
         try:
             stamps = records.load(self.receipt, Receipt).relies_on
         except Stop:
             return False
-        return all(stamp and _stamp(Path(path)) == stamp for path, stamp in stamps.items())
+        is_same = all(stamp and _stamp(Path(path)) == stamp for path, stamp in stamps.items())
+        return is_same and install_manifest.is_whole(self.out, self.name)
 
 
 @dataclass(frozen=True)
@@ -78,6 +94,12 @@ class Graph:
     """What every action's Context is made from."""
     recipe: str
     downloads: list[tuple[Sequence[str], Callable[[Any], object]]] = field(default_factory=list)
+    owner: str | None = None
+    """Whose share of the lock its steps make."""
+    nodes: list[Node[Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.env.Decider(_has_changed)
 
     def step(
         self,
@@ -97,18 +119,21 @@ class Graph:
         `needs` are steps of which only the files are used, and `reads` are the user's files.
         In a bundle only the steps that are `on_site` run. The others' receipts came with it.
         """
-        node = Node(name, title, action, get_type_hints(action.action)["return"], self.out)
-        receipt, sources = self._file(node.receipt), list(reads)
-        if BUNDLE and not on_site:
-            return cast(T, node)
-        for target in targets:
-            self.env.Alias(target, receipt)
+        earlier: list[Path] = []
 
-        def depend_on(earlier: Node[Any]) -> str:
-            sources.append(earlier.receipt)
-            return earlier.name
+        def depend_on(node: Node[Any]) -> str:
+            earlier.append(node.receipt)
+            return node.name
 
         inputs = _with_nodes_replaced((action.inputs, needs), depend_on)
+        kind = get_type_hints(action.action)["return"]
+        node = Node(name, title, action, kind, self.out, tuple(earlier), tuple(targets), self.owner)
+        receipt, sources = self._file(node.receipt), [*reads, *earlier]
+        if BUNDLE and not on_site:
+            return cast(T, node)
+        self.nodes.append(node)
+        for target in targets:
+            self.env.Alias(target, receipt)
         value = self.env.Value(records.digest(self.recipe, repr((self.context, inputs))), name=name)
         self.env.Command(
             receipt, [value, *map(self._file, sources)], self.env["PERFORM"], NODE=node
@@ -125,6 +150,17 @@ class Graph:
     def _file(self, path: Path) -> Any:
         # env.File would evaluate ${...}, and drop an escaped $(.
         return self.env.fs.File(str(path))
+
+
+def _has_changed(source: Any, target: Any, before: Any, repository: Any = None) -> bool:
+    """A step follows one that has run, whatever came of it. Only so can -n know what will run."""
+    has_run = source.get_state() == executed
+    return bool(has_run or source.changed_content(target, before, repository))
+
+
+def _pins_in(receipts: Iterable[Path]) -> dict[str, tuple[str, ...]]:
+    loaded = (records.load(path, Receipt) for path in receipts if path.is_file())
+    return {name: pins for receipt in loaded for name, pins in receipt.pins.items()}
 
 
 def _stamp(path: Path) -> str | None:

@@ -3,16 +3,26 @@
 People work in a framework's folder there, and keep their data and snapshots in it.
 """
 
+import itertools
 import os
+import shlex
 import shutil
+import threading
+import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from gpuforge.base import files, records
-from gpuforge.base.findings import Stop, error
+from gpuforge.base import console, files, records
+from gpuforge.base.findings import Stop, error, warning
 from gpuforge.base.layout import Out
+
+KEPT = "kept-"
+"""Starts the names of the groups that `scons -c` leaves."""
+_EDITED, _LOGS = f"{KEPT}edits", f"{KEPT}logs"
+_shared_groups = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -42,33 +52,77 @@ class Listing:
     """Those outside `out`, with their targets."""
     folders: tuple[Path, ...] = ()
     """Those that were made to hold such links."""
+    marks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """What gpuforge has put in each file: two things, while it is being replaced."""
+
+    def vouches_for(self, path: Path, name: str) -> bool:
+        """Whether the file is as gpuforge left it. Release 68a1bd4 recorded only stamps."""
+        if name in self.marks:
+            return _mark(path) in self.marks[name]
+        is_a_file = name in self.stamps and not path.is_dir()
+        return (name in self.stamps and path.is_symlink()) or (
+            is_a_file and self.stamps[name] in ("", files.stamp(path))
+        )
 
 
 def publish(
     out: Out, group: str, entries: Mapping[str, Content], editable: tuple[str, ...] = ()
 ) -> None:
-    """Makes `entries` the group's files. Below an `editable` prefix, a user's edit is kept."""
-    before = _stamps(out, group)
-    ours = {name for other in groups(out) for name in _stamps(out, other)}
-    for name in sorted(entries.keys() - ours):
-        if os.path.lexists(out / name) and not name.startswith(editable):
-            message = f"{out / name} is in the way, and gpuforge did not make it"
-            raise Stop(error("out-occupied", message, "move it, or pass another out="))
-    edited = {
-        name
-        for name in entries.keys() | before.keys()
-        if name.startswith(editable)
-        and before.get(name) != ""
-        and files.stamp(out / name) not in (None, before.get(name))
-    }
+    """Makes `entries` the group's files.
+
+    Below an `editable` prefix, the user's version stays. Elsewhere it is set aside, with a word.
+    """
+    before = _listed(out, group)
+    theirs = _theirs(out, before, entries.keys() | before.stamps.keys())
+    in_the_way = sorted(name for name in theirs & entries.keys() if not name.startswith(editable))
+    if in_the_way and not group.startswith(KEPT):
+        _refuse_strangers(out, in_the_way)
+    _set_aside(out, in_the_way)
+    pending = {name: _mark_of(entries[name]) for name in entries.keys() - theirs | {*in_the_way}}
     # Listed before they are written, so that an interrupted run leaves no file unaccounted for.
-    pending = dict.fromkeys(entries.keys() - edited, "")
-    records.save(_listing(out, group), Listing({**before, **pending}))
-    for name in pending:
-        _put(out / name, entries[name])
-    _delete(out, before.keys() - entries.keys() - edited)
-    stamps = {name: files.stamp(out / name) or "" for name in pending}
+    either = {name: (_mark(out / name), mark) for name, mark in pending.items()}
+    stamps = dict.fromkeys(pending, "")
+    records.save(
+        _listing(out, group), Listing(before.stamps | stamps, marks={**before.marks, **either})
+    )
+    for name, (old, new) in either.items():
+        if old != new or isinstance(entries[name], Moved | Script):
+            _put(out / name, entries[name])
+    _remove(out, before.stamps.keys() - entries.keys(), theirs)
+    stamps = {name: files.stamp(out / name) or "" for name in entries}
+    marks = {name: (pending.get(name) or _mark_of(entries[name]),) for name in entries}
+    records.save(_listing(out, group), Listing(stamps, marks=marks))
+
+
+def adopt(out: Out, group: str, names: Iterable[str]) -> None:
+    """Lists the files that an earlier release wrote and did not list."""
+    stamps = {name: stamp for name in names if (stamp := files.stamp(out / name))}
     records.save(_listing(out, group), Listing(stamps))
+
+
+def log(out: Out, step: str) -> Path:
+    """Its log file, which is written to directly."""
+    name = str(out.log(step).relative_to(out.root))
+    with _shared_groups:
+        listing = _listed(out, _LOGS)
+        if name not in listing.stamps:
+            _set_aside(out, [name] if os.path.lexists(out / name) else [])
+            records.save(_listing(out, _LOGS), Listing(listing.stamps | {name: ""}))
+    return out / name
+
+
+def logs(out: Out) -> list[Path]:
+    return [out / name for name in names(out, _LOGS)]
+
+
+def adopt_logs(out: Out) -> None:
+    adopt(
+        out, _LOGS, (f"logs/{name}" for name in files.walk(out / "logs") if name.endswith(".log"))
+    )
+
+
+def is_whole(out: Out, group: str) -> bool:
+    return all(os.path.lexists(f"{out.root}/{name}") for name in _listed(out, group).stamps)
 
 
 def publish_links(out: Out, group: str, wanted: Mapping[Path, Path]) -> None:
@@ -92,14 +146,16 @@ def links(out: Out, group: str) -> dict[Path, Path]:
 
 
 def withdraw(out: Out, group: str) -> None:
-    _delete(out, _stamps(out, group))
+    """A file that the user has changed stays."""
+    listing = _listed(out, group)
+    _remove(out, listing.stamps.keys(), _theirs(out, listing, listing.stamps))
     if _listing(out, group).is_file():
         publish_links(out, group, {})
         _listing(out, group).unlink()
 
 
 def names(out: Out, group: str) -> list[str]:
-    return sorted(_stamps(out, group))
+    return sorted(_listed(out, group).stamps)
 
 
 def groups(out: Out) -> list[str]:
@@ -115,20 +171,85 @@ def _listed(out: Out, group: str) -> Listing:
     return records.load(path, Listing) if path.is_file() else Listing({})
 
 
-def _stamps(out: Out, group: str) -> dict[str, str]:
-    return _listed(out, group).stamps
+def _theirs(out: Out, own: Listing, names: Iterable[str]) -> set[str]:
+    """Those of these files that exist, and that no group can vouch for."""
+    doubted = {n for n in names if os.path.lexists(out / n) and not own.vouches_for(out / n, n)}
+    others = [_listed(out, group) for group in groups(out) if group != _EDITED] if doubted else []
+    return {n for n in doubted if not any(other.vouches_for(out / n, n) for other in others)}
+
+
+def _refuse_strangers(out: Out, in_the_way: Iterable[str]) -> None:
+    once_ours = {name for group in groups(out) for name in names(out, group)}
+    for name in in_the_way:
+        if name not in once_ours:
+            message = f"{out / name} is in the way, and gpuforge did not make it"
+            move = shlex.join(["mv", "-n", str(out / name), str(_spare_name(out / name))])
+            raise Stop(error("out-occupied", message, f"{move}\nor pass another out="))
+
+
+def _set_aside(out: Out, in_the_way: Iterable[str]) -> None:
+    copies = [str((out / name).rename(_spare_name(out / name))) for name in in_the_way]
+    if copies:
+        message = (
+            "gpuforge must write where you have changed or put a file; yours is kept beside it"
+        )
+        fix = "keep lasting changes outside out, and name them by an option such as caffe_src="
+        console.report([warning("file-set-aside", message, fix, *copies)])
+
+
+def _spare_name(path: Path) -> Path:
+    spares = (Path(f"{path}.yours{f'-{n}' if n > 1 else ''}") for n in itertools.count(1))
+    return next(spare for spare in spares if not os.path.lexists(spare))
+
+
+def _remove(out: Out, unwanted: Iterable[str], theirs: set[str]) -> None:
+    edited = theirs.intersection(unwanted)
+    if edited:
+        with _shared_groups:
+            listing = _listed(out, _EDITED)
+            stamps = listing.stamps | dict.fromkeys(edited, "")
+            records.save(_listing(out, _EDITED), replace(listing, stamps=stamps))
+    for name in sorted(edited):
+        console.say(f"Kept {out / name}, which you have changed")
+    _delete(out, set(unwanted) - edited)
+
+
+def _mark(path: Path) -> str:
+    if path.is_symlink():
+        return f"link to {files.printable(path.readlink())}"
+    if not path.is_file():
+        return "no file"
+    with path.open("rb") as stream:
+        return _checksum(iter(partial(stream.read, 1 << 20), b""))
+
+
+def _mark_of(content: Content) -> str:
+    if isinstance(content, Link):
+        return f"link to {files.printable(Path(content.target))}"
+    if isinstance(content, Path | Moved):
+        return _mark((content if isinstance(content, Path) else content.source).resolve())
+    text = content if isinstance(content, str) else content.text
+    return _checksum([text.encode(errors="surrogateescape")])
+
+
+def _checksum(blocks: Iterable[bytes]) -> str:
+    size = checksum = 0
+    for block in blocks:
+        size, checksum = size + len(block), zlib.crc32(block, checksum)
+    return f"{size}:{checksum:x}"
 
 
 def _put(path: Path, content: Content) -> None:
     if isinstance(content, Link):
         files.link(path, content.target)
     elif isinstance(content, Moved):
+        path.parent.mkdir(parents=True, exist_ok=True)
         content.source.replace(path)
     elif isinstance(content, Script):
         files.write(path, content.text, executable=True)
     elif isinstance(content, str):
         files.write(path, content)
-    elif files.stamp(path, exact=True) != files.stamp(content, exact=True):
+    else:
         # Renamed into place, so that a training run which has the old library open goes on.
         with files.drafting(path) as draft:
             shutil.copy2(content, draft)

@@ -34,8 +34,9 @@ class Step:
     """
 
     def say(self, text: str, indent: str = "  ") -> None:
+        """What is not indented is an answer, and is shown under -s too."""
         self.record(text)
-        console.say(indent + text)
+        (console.inform if indent else console.say)(indent + text)
 
     def run_again(self) -> None:
         """Lets later steps go on, and leaves this one out of date."""
@@ -89,7 +90,10 @@ class Step:
             reply = Reply(127)
         with self.log.open("rb") as stream:
             stream.seek(self._last_command_at)
-            return replace(reply, output=files.decode(stream.read()))
+            output = files.decode(stream.read())
+        if env and env.get("CUDA_VISIBLE_DEVICES") == "":
+            output = reader.without_search_for_gpus(output)
+        return replace(reply, output=output)
 
     def run(
         self,

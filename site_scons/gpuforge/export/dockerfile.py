@@ -1,5 +1,6 @@
 """A Dockerfile in which gpuforge itself builds the same plan, with every part supplied."""
 
+import os
 import shlex
 from collections import ChainMap
 from dataclasses import replace
@@ -18,7 +19,7 @@ from gpuforge.host.model import Host, System
 from gpuforge.options import schema
 from gpuforge.options.request import Request
 from gpuforge.options.schema import Options
-from gpuforge.plan import planning
+from gpuforge.plan import locked, planning
 from gpuforge.plan.choices import Plan, summaries
 from gpuforge.plan.run import Run
 
@@ -33,6 +34,8 @@ def declare(graph: Graph, run: Run) -> None:
 def write(context: Context, run: Run) -> None:
     out = context.out
     plan, remarks = _plan_inside(run)
+    if mismatches := list(locked.differences(plan, run.request, run.lock)):
+        raise Stop(*mismatches)
     sent, own = _files_to_send(run.options)
     # `docker build` sees no GPU, so every choice that rests on one is spelled out.
     pinned: dict[str, object] = {"arch": ",".join(plan.archs)} if plan.archs else {"cuda": 0}
@@ -100,8 +103,16 @@ def _files_to_send(options: Options) -> tuple[dict[str, Path], dict[str, str]]:
             places = {f"own/{name}{index}": path for index, path in enumerate(value)}
         else:
             places = {f"own/{name}": value}
+        inside = []
         for place, path in places.items():
-            names = option.source_files(path) if path.is_dir() else None
-            sent |= own_files.below(path, place, names)
-        named[name] = ",".join(f"/opt/{place}" for place in places)
+            if path.is_dir():
+                # Its files may lie beside it, and keep their places relative to it.
+                found = [Path(os.path.normpath(path / name)) for name in option.source_files(path)]
+                top = os.path.commonpath([path, *found])
+                sent |= {f"{place}/{file.relative_to(top)}": file for file in found}
+                inside.append(Path("/opt", place, path.relative_to(top)))
+            else:
+                sent[place] = path
+                inside.append(Path("/opt", place))
+        named[name] = ",".join(map(str, inside))
     return sent, named

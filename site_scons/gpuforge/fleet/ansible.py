@@ -13,7 +13,7 @@ from pathlib import Path
 from gpuforge.base import files, records
 from gpuforge.base.console import counted
 from gpuforge.base.findings import Stop, error
-from gpuforge.engine import step
+from gpuforge.engine import install_manifest, step
 from gpuforge.engine.jobs import Jobs
 from gpuforge.options.request import Request
 
@@ -52,7 +52,9 @@ class Ansible:
     scratch: Path
 
     def hosts(self) -> list[str]:
-        with step.begin("Reading the inventory", self.request.out.log("fleet"), Jobs(1)) as current:
+        with step.begin(
+            "Reading the inventory", install_manifest.log(self.request.out, "fleet"), Jobs(1)
+        ) as current:
             reply = current.attempt([*self._command("ansible"), "all", "--list-hosts"], env=_env())
         listing = re.split(r"(?m)^  hosts \(\d+\):$", reply.output)[1:]
         names = re.findall(r"(?m)^    (\S.*)$", "".join(listing))
@@ -77,7 +79,7 @@ class Ansible:
         command = [*self._command("ansible-playbook"), f"--forks={forks}", str(_PLAYBOOK)]
         command += ["--extra-vars", '{"ansible_become": false}']
         title += f" ({counted(len(errands), 'server')})"
-        with step.begin(title, self.request.out.log("fleet"), Jobs(1)) as current:
+        with step.begin(title, install_manifest.log(self.request.out, "fleet"), Jobs(1)) as current:
             output = current.attempt(command, env=_env(GPUFORGE_ERRANDS=str(self.scratch))).output
         replies = {}
         for name, path in paths.items():
@@ -97,13 +99,17 @@ class Ansible:
         return [found, f"--inventory={self._inventory()}", f"--limit={self.request.options.limit}"]
 
     def _inventory(self) -> Path:
-        """Ansible would take a byte order mark for part of the first line."""
+        """Ansible would take a byte order mark for text, and a path with a comma for a list."""
         path = self.request.options.inventory
         assert path
-        if not path.is_file() or json.detect_encoding(path.read_bytes()) == "utf-8":
+        has_mark = path.is_file() and json.detect_encoding(path.read_bytes()) != "utf-8"
+        if not has_mark and "," not in str(path):
             return path
-        copy = self.scratch / "inventory" / path.name
-        files.write(copy, files.decode(path.read_bytes()))
+        copy = self.scratch / "inventory" / path.name.replace(",", "-")
+        if has_mark:
+            files.write(copy, files.decode(path.read_bytes()))
+        else:
+            files.link(copy, path)
         for name in ("group_vars", "host_vars"):
             files.link(copy.with_name(name), path.with_name(name))
         return copy

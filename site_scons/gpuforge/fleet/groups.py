@@ -98,7 +98,7 @@ def build(
 ) -> Bundle:
     """An ordinary `bundle host=` in a folder of its own, which shares the cache."""
     out = Out(request.out / f"fleet/builds/{group.key}")
-    host = out / "host.json"
+    host = out / "host.json"  # As the host= of that build, it is only read there.
     # The server that it was first built for stays, so that one being down changes no bundle.
     if not host.exists() or plan_for(records.load(host, Host))[0] != group.key:
         oldest = min(group.servers, key=lambda server: server.host.system.glibc or 0)

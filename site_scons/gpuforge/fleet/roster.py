@@ -99,7 +99,8 @@ class Roster:
 
 
 def file_name(name: str) -> str:
-    return re.sub(r"^\.", "%2E", quote(name, safe=""))
+    quoted = re.sub(r"^\.", "%2E", quote(name, safe=""))
+    return quoted if len(quoted) <= 200 else f"{quoted[:90]}-{records.digest(name)}"
 
 
 def _unreachable(name: str, output: str) -> Finding:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from gpuforge.base import files, records
+from gpuforge.base import carried, files
 from gpuforge.base.findings import Stop, error
 from gpuforge.base.process import Reply
 from gpuforge.host import gpus, system
@@ -23,11 +23,14 @@ def load(path: Path) -> Host:
     with path.open("rb") as stream:
         host = parse(files.decode(stream.read(_MOST_BYTES)))
     if host is None and path.stat().st_size <= _MOST_BYTES:
-        host = records.load(path, Host)
+        host = carried.load(path, Host, "system")
     if host is None or host.system.glibc is None:
         message = f"{path} does not describe a Linux server with glibc"
         fix = "use the host.json of `doctor` there, or the output of `collector`'s script"
         raise Stop(error("host-unusable", message, fix))
+    if host.driver and not gpus.DRIVER.fullmatch(host.driver):
+        message = f"{path} has the driver {host.driver[:40]!r}, which is not a version"
+        raise Stop(error("host-unusable", message, "write it as nvidia-smi does: 470.82.01"))
     return host
 
 

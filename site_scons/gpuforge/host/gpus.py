@@ -14,6 +14,7 @@ from gpuforge.host.model import Gpu, Link
 from gpuforge.nvidia import archs, tables
 
 FIELDS = ("index", "name", "uuid", "pci.device_id", "memory.total", "driver_version", "compute_cap")
+DRIVER = re.compile(r"[0-9]{1,6}(\.[0-9]{1,6}){0,3}")
 
 # What nvidia-smi prints when it fails, and what that means: (pattern, id, message, fix).
 _FAULTS = (
@@ -105,10 +106,14 @@ def parse(output: str) -> Survey:
         cells = [cell.strip() for cell in line.split(",")]
         if len(cells) < len(FIELDS) - 1 or not re.fullmatch(r"[0-9]{1,4}", cells[0]):
             continue
+        # A name may have commas. The PCI id is the second cell after it.
+        pci = next((at for at, cell in enumerate(cells) if at > 2 and cell.startswith("0x")), 3)
+        cells[1 : pci - 1] = [", ".join(cells[1 : pci - 1])]
+        cells += [""] * len(FIELDS)
         row = dict(zip(FIELDS, cells, strict=False))
-        capability = row.get("compute_cap", "")
+        capability = row["compute_cap"]
         arch = archs.parse(capability) if re.fullmatch(r"[0-9]+\.[0-9]", capability) else None
-        memory = re.match(r"[0-9]+", row["memory.total"])
+        memory = re.match(r"[0-9]{1,12}", row["memory.total"])
         gpus.append(
             Gpu(
                 index=int(row["index"]),
@@ -118,7 +123,7 @@ def parse(output: str) -> Survey:
                 megabytes=int(memory[0]) if memory else None,
             )
         )
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)*", row["driver_version"]):
+        if DRIVER.fullmatch(row["driver_version"]):
             driver = row["driver_version"]
     return Survey(driver, tuple(gpus))
 

@@ -30,6 +30,12 @@ def nearest(text: str, valid: Iterable[str]) -> str:
     return difflib.get_close_matches(text.lower(), list(valid), n=1, cutoff=0)[0]
 
 
+def near(text: str, valid: Iterable[str]) -> str | None:
+    """Only for a slip of the fingers."""
+    found = difflib.get_close_matches(text.lower()[:100], list(valid), n=1, cutoff=0.7)
+    return found[0] if found else None
+
+
 def word(text: str) -> str:
     lower = text.lower().replace("-", "_")
     return _SYNONYMS.get(lower, lower)
@@ -101,6 +107,8 @@ def place(text: str) -> Path:
 def existing(text: str) -> Path:
     if not os.path.exists(path := place(text)):  # noqa: PTH110 (Path.exists can raise)
         raise Invalid(f"a path that exists, which {path} does not")
+    if not os.access(path, os.R_OK):
+        raise Invalid(f"a path that this user may read, which {path} is not")
     return path
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,9 @@ from gpuforge.options.schema import Options
 
 # What people who know Makefile.config would type.
 _ALIASES = {"gpu": "gpus", "cuda_dir": "cuda", "cuda_arch": "arch", "batch_size": "batch"}
+# And those who know make.
+_AS_FLAGS = {"clean": "-c", "distclean": "-c", "help": "-h", "version": "--version"}
+_ONLY_LOOKING = {"doctor", "explain", "report", "collector", "test"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Request:
     """Targets that `project` stands for."""
     adopter: str | None = None
     """The framework that the project uses."""
+    flags: tuple[str, ...] = ()
+    """Those of SCons that change what a command does."""
 
     @property
     def out(self) -> Out:
@@ -46,7 +52,12 @@ class Request:
     def cache(self) -> Path:
         import platformdirs
 
-        return self.options.cache or platformdirs.user_cache_path("gpuforge")
+        with suppress(RuntimeError):
+            path = self.options.cache or platformdirs.user_cache_path("gpuforge")
+            if path.is_absolute():
+                return path
+        message = "this user has no home folder, where the cache would be"
+        raise Stop(error("path-unusable", message, self.command(cache="gpuforge-cache")))
 
     def wants(self, *targets: str) -> bool:
         return any(
@@ -61,7 +72,7 @@ class Request:
             for name, value in merged.items()
             if value is not None
         ]
-        return " ".join([self.program, *(targets or self.targets), *words])
+        return " ".join([self.program, *self.flags, *(targets or self.targets), *words])
 
     def with_defaults(self, **values: Any) -> "Request":
         """Sets those of these options that the user has left alone."""
@@ -78,7 +89,7 @@ class Request:
     def follow_up(self, target: str, **options: object) -> str:
         """A later command in the same build folder, which remembers the rest."""
         dropped = dict.fromkeys(self.given.keys() - {"out"})
-        return self.command(target, **{**dropped, **options})
+        return replace(self, flags=()).command(target, **{**dropped, **options})
 
     @property
     def build_options(self) -> dict[str, str]:
@@ -93,25 +104,50 @@ class Request:
 
 
 def read(
-    targets: Sequence[str], arguments: Iterable[tuple[str, str]], program: str = "scons"
+    targets: Sequence[str],
+    arguments: Iterable[tuple[str, str]],
+    program: str = "scons",
+    flags: Sequence[str] = (),
 ) -> Request:
-    given = {_canonical(name): text.strip() for name, text in arguments}
-    typed = Request(targets=tuple(targets), given=given, program=program)
+    typed = as_typed(targets, arguments, program, flags)
+    given = typed.given
     _stop_on([*_unknown_targets(typed), *_unknown_options(typed)])
     out = _parse(typed, {"out": given.get("out") or str(BUNDLE or "build")})["out"]
     memory = _memory(Out(out))
-    stored = records.load(memory, Remembered).options if memory.is_file() else {}
+    stored = records.load(memory, Remembered).options if os.path.isfile(memory) else {}  # noqa: PTH113
     recalled = {
         name: text for name, text in stored.items() if name in schema.options().keys() - given
     }
+    if "-c" in flags or (targets and set(targets) <= _ONLY_LOOKING):
+        recalled = _still_valid(typed, recalled)
     options = schema.defaults(**{**_parse(typed, {**recalled, **given}), "out": out})
-    return Request(options, tuple(targets), given, recalled, program)
+    return replace(typed, options=options, recalled=recalled)
+
+
+def as_typed(
+    targets: Sequence[str], arguments: Iterable[tuple[str, str]], program: str, flags: Sequence[str]
+) -> Request:
+    """Not yet checked."""
+    given = {canonical(name): text.strip() for name, text in arguments}
+    return Request(targets=tuple(targets), given=given, program=program, flags=tuple(flags))
+
+
+def refuse_unused(request: Request) -> None:
+    """A build option is remembered for later, unless nothing is planned."""
+    plans = not request.targets or set(request.targets) - {"report", "collector", "test"}
+    for name, text in request.given.items():
+        option = schema.options()[name]
+        is_used = request.wants(*option.targets) if option.targets else plans or name == "out"
+        if text and not is_used and "-c" not in request.flags:
+            users = " or ".join(option.targets[:2]) or "a build"
+            message = f"{name}= is for {users}, and would do nothing here"
+            raise Stop(error("option-conflict", message, request.command(**{name: None})))
 
 
 def echo_recalled(request: Request) -> None:
     if request.recalled:
-        words = replace(request, given=request.recalled, targets=(), program="").command()
-        console.say(f"Remembered in {os.path.relpath(request.options.out)}:{words}")
+        words = replace(request, given=request.recalled, targets=(), program="", flags=()).command()
+        console.inform(f"Remembered in {os.path.relpath(request.options.out)}:{words}")
 
 
 def help_text(program: str) -> str:
@@ -132,7 +168,7 @@ def _memory(out: Out) -> Path:
     return out.state / "options.json"
 
 
-def _canonical(name: str) -> str:
+def canonical(name: str) -> str:
     name = re.sub(r"^use_", "", name.strip().lower().replace("-", "_"))
     return _ALIASES.get(name, name)
 
@@ -149,18 +185,36 @@ def _stop_on(findings: Sequence[Finding]) -> None:
 
 
 def _unknown_targets(request: Request) -> Iterable[Finding]:
-    for target in request.targets:
-        if target not in schema.targets():
-            meant = [parsers.nearest(name, schema.targets()) for name in request.targets]
-            fix = request.command(*dict.fromkeys(meant))
-            yield error("unknown-target", f"there is no target {target!r}", fix)
+    known = schema.targets()
+    unknown = [target for target in request.targets if target not in known]
+    flags = [_AS_FLAGS[name.lower()] for name in unknown if name.lower() in _AS_FLAGS]
+    others = [name for name in request.targets if name.lower() not in _AS_FLAGS]
+    meant = [parsers.near(name, known) for name in others]
+    if None in meant:  # Dropping it would leave a command for something else.
+        fix = f"{request.program} -h   # lists the targets; with none, everything is built"
+    else:
+        targets = tuple(dict.fromkeys(filter(None, meant)))
+        fix = replace(request, targets=targets, flags=(*request.flags, *flags)).command()
+    for target in unknown:
+        yield error("unknown-target", f"there is no target {target!r}", fix)
 
 
 def _unknown_options(request: Request) -> Iterable[Finding]:
     for name, text in request.given.items():
         if name not in schema.options():
-            fix = request.command(**{name: None, parsers.nearest(name, schema.options()): text})
+            meant = parsers.near(name, schema.options())
+            fix = request.command(**{name: None, meant: text}) if meant else f"{request.program} -h"
             yield error("unknown-option", f"there is no option {name!r}", fix)
+
+
+def _still_valid(request: Request, recalled: Mapping[str, str]) -> dict[str, str]:
+    """A remembered folder that has gone does not stop a command that builds nothing."""
+    valid = {}
+    for name, text in recalled.items():
+        with suppress(Stop):
+            _parse(request, {name: text})
+            valid[name] = text
+    return valid
 
 
 def _parse(request: Request, texts: Mapping[str, str]) -> dict[str, Any]:
@@ -170,9 +224,9 @@ def _parse(request: Request, texts: Mapping[str, str]) -> dict[str, Any]:
             if text:
                 parsed[name] = schema.options()[name].parse(text)
         except parsers.Invalid as invalid:
-            better = parsers.nearest(text, invalid.suggestions) if invalid.suggestions else ""
+            better = parsers.near(text, invalid.suggestions) or ""
             origin = "" if name in request.given else " (remembered)"
-            message = f"{name}={text}{origin} is not valid: it takes {invalid}"
+            message = f"{name}={text[:200]}{origin} is not valid: it takes {invalid}"
             findings.append(error("bad-value", message, request.command(**{name: better})))
     _stop_on(findings)
     return parsed

@@ -51,6 +51,8 @@ class Option:
     """What `fleet` does with it: pass it to each server's benchmark, or refuse it."""
     source_files: Callable[[Path], list[str]] | None = None
     """Set if it names the user's sources. Lists those of a folder that a build reads."""
+    targets: tuple[str, ...] = ()
+    """The only ones that use it, if there are such."""
 
 
 def build_option(default: object, parse: Parser, help: str, **more: object) -> Any:
@@ -60,6 +62,10 @@ def build_option(default: object, parse: Parser, help: str, **more: object) -> A
 
 def run_option(default: object, parse: Parser, help: str, **more: object) -> Any:
     return field(default=default, metadata=dict(more, parse=parse, help=help, remembered=False))
+
+
+def bench_option(default: object, parse: Parser, help: str, **more: object) -> Any:
+    return run_option(default, parse, help, targets=("bench", "fleet", "plan"), **more)
 
 
 def _framework(text: str) -> str:
@@ -113,61 +119,78 @@ class Options(registry.Extensible):
     host: Path | None = build_option(
         None, parsers.file, "another server's host.json, to build for it", fleet="refuses"
     )
-    lock: Path | None = build_option(None, parsers.file, "a lock.json whose versions to reproduce")
+    lock: Path | None = build_option(
+        None,
+        parsers.file,
+        "a lock.json whose versions to reproduce",
+        source_files=own_files.listing,
+    )
     src: Path | None = build_option(
         None, parsers.folder, "the top folder of a published project", fleet="refuses"
     )
     gpus: tuple[int, ...] = run_option(
         (), parsers.gpu_list, "all, or a list as nvidia-smi numbers them", fleet="refuses"
     )
-    frameworks: str = run_option(
+    frameworks: str = bench_option(
         "all", _framework, "all, {frameworks}: what bench runs", fleet="passes"
     )
-    model: str = run_option(
+    model: str = bench_option(
         "mobilenet_v1",
         parsers.choice("mobilenet_v1", "mobilenet_v2"),
         "mobilenet_v1, mobilenet_v2",
         fleet="passes",
     )
-    batch: int | None = run_option(
+    batch: int | None = bench_option(
         None, parsers.count, "images per replica: 32 on a GPU, 16 on the CPU", fleet="passes"
     )
-    size: int = run_option(
+    size: int = bench_option(
         224, parsers.image_size, "224, or another multiple of 32: the images' side", fleet="passes"
     )
-    data: Path | None = run_option(
+    data: Path | None = bench_option(
         None, parsers.data, "synthetic, or a folder with one subfolder a class", fleet="refuses"
     )
-    steps: int | None = run_option(
+    steps: int | None = bench_option(
         None, parsers.count, "training steps after the warm-up", fleet="passes"
     )
     variant: str = run_option(
         "tuned", parsers.choice("tuned", "stock", "both"), "tuned, stock, both", fleet="passes"
     )
-    weights: Path | None = run_option(
+    weights: Path | None = bench_option(
         None, parsers.file, "a Keras weights file to fine-tune", fleet="refuses"
     )
-    parity: bool = run_option(
+    parity: bool = bench_option(
         False, parsers.flag, "0, 1: fail unless the frameworks give the same loss", fleet="passes"
     )
-    tf32: bool = run_option(
+    tf32: bool = bench_option(
         False, parsers.flag, "0, 1: allow TF32 arithmetic on Ampere and later", fleet="passes"
     )
     timeout: int | None = run_option(
         None, parsers.count, "seconds that one run may take", fleet="passes"
     )
     results: tuple[Path, ...] = run_option(
-        (), parsers.several(parsers.existing), "for report: results files or folders to merge"
+        (),
+        parsers.several(parsers.existing),
+        "for report: results files or folders to merge",
+        targets=("report",),
     )
     log: Path | Literal["-"] | None = run_option(
-        None, parsers.log, "for explain: a file, or - for input"
+        None, parsers.log, "for explain: a file, or - for input", targets=("explain",)
     )
-    inventory: Path | None = run_option(None, parsers.existing, "for fleet: an Ansible inventory")
-    limit: str = run_option("all", str, "for fleet: all, or an Ansible pattern of hosts and groups")
+    inventory: Path | None = run_option(
+        None, parsers.existing, "for fleet: an Ansible inventory", targets=("fleet",)
+    )
+    limit: str = run_option(
+        "all", str, "for fleet: all, or an Ansible pattern of hosts and groups", targets=("fleet",)
+    )
     remote: str = run_option(
-        "gpuforge", parsers.remote, "for fleet: gpuforge, in each server's home, or another folder"
+        "gpuforge",
+        parsers.remote,
+        "for fleet: gpuforge, in each server's home, or another folder",
+        targets=("fleet",),
     )
-    multi_host: bool = run_option(False, parsers.flag, "for fleet: 0, 1: also train across servers")
+    multi_host: bool = run_option(
+        False, parsers.flag, "for fleet: 0, 1: also train across servers", targets=("fleet",)
+    )
     offline: bool = run_option(
         False, parsers.flag, "0, 1: open no connection, and list what is missing"
     )
@@ -203,6 +226,10 @@ def targets() -> dict[str, str]:
     frameworks = registry.frameworks()
     own = {name: target.help for one in frameworks for name, target in one.targets.items()}
     return _FIRST_TARGETS | own | _LAST_TARGETS
+
+
+def framework_targets() -> list[str]:
+    return [name for one in registry.frameworks() for name in one.targets]
 
 
 def main_job() -> tuple[str, ...]:

@@ -1,19 +1,21 @@
 """lock.json: the versions that a build used, from which another server gets the same."""
 
-import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from gpuforge.base import records
 from gpuforge.base.findings import Stop
+from gpuforge.base.layout import Out
 from gpuforge.base.versions import Origin
 from gpuforge.nvidia import archs
-from gpuforge.plan.choices import Part, Plan, summaries
+from gpuforge.plan.choices import Part, Plan, Summary, summaries
 
-_writing = threading.Lock()
+PART = "part:"
+_EARLIER = "earlier"
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,52 @@ class Lock:
 
 
 def parts_of(plan: Plan) -> dict[str, Locked | None]:
+    return {name: part for one in summaries(plan).values() for name, part in _locked(one).items()}
+
+
+def _locked(summary: Summary) -> dict[str, Locked | None]:
     return {
         name: Locked(part.version if isinstance(part, Part) else None, part.origin)
         if part
         else None
-        for summary in summaries(plan).values()
         for name, part in summary.locked.items()
     }
 
 
-def update(path: Path, plan: Plan, pins: Mapping[str, tuple[str, ...]]) -> None:
-    """Records the plan's versions, and adds packages to those of the steps that ran before."""
-    with _writing:
-        try:
-            earlier = records.load(path, Lock).packages if path.is_file() else {}
-        except Stop:
-            earlier = {}
-        packages = dict(sorted({**earlier, **pins}.items()))
-        numbers = tuple(filter(None, map(archs.parse, plan.archs)))
-        records.save(path, Lock(archs=numbers, parts=parts_of(plan), packages=packages))
+def shares(out: Out) -> list[Path]:
+    """Each framework's part of the lock, as of its last build. What a release left comes first."""
+    return sorted((out.state / "locks").glob("*.json"), key=lambda path: path.stem != _EARLIER)
+
+
+def keep_earlier(out: Out) -> None:
+    with suppress(Stop):
+        records.save(out.state / f"locks/{_EARLIER}.json", records.load(out / "lock.json", Lock))
+
+
+def with_share(
+    out: Out, name: str, plan: Plan, summary: Summary | None, pins: Mapping[str, tuple[str, ...]]
+) -> Lock:
+    """The whole lock, once this share of it is up to date.
+
+    A pin under PART and a part's name has its real version, where that is not the planned one.
+    """
+    parts = _locked(summary) if summary else {}
+    for part, locked in parts.items():
+        if locked and (real := pins.get(PART + part)):
+            parts[part] = replace(locked, version=Version(real[0]))
+    packages = {key: value for key, value in pins.items() if not key.startswith(PART)}
+    own = _numbers(plan) if summary and summary.cuda else ()
+    records.save(out.state / f"locks/{name}.json", Lock(archs=own, parts=parts, packages=packages))
+    every = [records.load(path, Lock) for path in shares(out)]
+    if shares(out)[0].stem == _EARLIER:
+        newer = {part for one in every[1:] for part in one.parts}
+        every = every[1:] if newer >= every[0].parts.keys() else every
+    return Lock(
+        archs=own or next((one.archs for one in every if one.archs), ()),
+        parts={key: value for one in every for key, value in one.parts.items()},
+        packages={key: value for one in every for key, value in sorted(one.packages.items())},
+    )
+
+
+def _numbers(plan: Plan) -> tuple[int, ...]:
+    return tuple(filter(None, map(archs.parse, plan.archs)))

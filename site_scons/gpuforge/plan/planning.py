@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from gpuforge.base import registry
 from gpuforge.base.findings import Finding, Stop, error, has_error, note
@@ -12,6 +13,9 @@ from gpuforge.plan import choices
 from gpuforge.plan.choices import Plan, Sources
 from gpuforge.plan.context import PlanContext
 from gpuforge.plan.rules import cuda, health
+
+if TYPE_CHECKING:
+    from gpuforge.framework import Framework
 
 
 def read_sources(request: Request) -> Sources:
@@ -94,11 +98,22 @@ def _every_framework(context: PlanContext, plan: Plan) -> Plan:
             plan = framework.plan(own, plan)
         except Stop as stop:
             own.findings.extend(stop.findings)
-        others = {name for one in frameworks if one is not framework for name in one.targets}
-        is_needed = not request.targets or {*request.targets, *request.implied} - others - {
-            "bundle",
-            "project",
-        }
-        if is_needed or framework.is_named(request, plan):
+        if _is_needed(framework, request) or framework.is_named(request, plan):
             context.findings.extend(own.findings)
+        elif request.wants("dockerfile"):  # It is planned again, for what the image has.
+            context.findings.extend(one for one in own.findings if one.severity != "error")
     return plan
+
+
+def _is_needed(framework: "Framework", request: Request) -> bool:
+    others = (one for one in registry.frameworks() if one is not framework)
+    unrelated = {
+        "bundle",
+        "project",
+        "dockerfile",
+        "report",
+        *(t for o in others for t in o.targets),
+    }
+    if not request.options.includes(framework.name):
+        unrelated.add("bench")
+    return not request.targets or bool({*request.targets, *request.implied} - unrelated)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpuforge.base import records
+from gpuforge.base import carried
 from gpuforge.base.findings import Stop
 from gpuforge.base.layout import Out
 from gpuforge.host.model import Gpu, Host
@@ -50,7 +50,7 @@ class Run:
 
 
 def planned(request: Request, host: Host, sources: Sources, target: Host | None) -> Run:
-    lock = records.load(request.options.lock, Lock) if request.options.lock else Lock()
+    lock = carried.load(request.options.lock, Lock, "parts") if request.options.lock else Lock()
     try:
         host, blended = remote.blend(host, target, request) if target else (host, request)
     except Stop as stop:

@@ -109,7 +109,7 @@ def _can_be_made(path: Path) -> bool:
 
 
 def _copy_of(root: Path) -> Path:
-    return Path.home() / f"{root.name}-copy"
+    return Path(os.environ.get("HOME", "."), f"{root.name}-copy")
 
 
 def _unwritable(folder: Path, root: Path, retry: str) -> Finding:

@@ -1,5 +1,6 @@
 """Reads pip's requirements files."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ def read(path: Path, seen: frozenset[Path] = frozenset()) -> Iterator[str]:
         other = (
             (path.parent / found[2].strip("\"'").replace("\\", "/")).resolve() if found else None
         )
-        if not (found and other and other.is_file()):
+        if not (found and other and os.path.isfile(other)):  # noqa: PTH113
             yield from filter(None, [line])
         elif "-c" in found[1]:
             yield f"-c {shlex.quote(str(other))}"

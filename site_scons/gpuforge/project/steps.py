@@ -62,7 +62,7 @@ def _import(
     imported, failures = [], []
     for folder, name in modules:
         command = [str(tools.python), "-c", _IMPORT, str(root / folder), name]
-        env = tools.environment(MPLBACKEND="Agg")
+        env = tools.environment(MPLBACKEND="Agg", CUDA_VISIBLE_DEVICES="")
         reply = context.step.attempt(command, env=env, cwd=root, timeout=_IMPORT_SECONDS)
         if reply.ok:
             imported.append(name)

@@ -77,7 +77,7 @@ def cudnn(cache: Cache, choice: Cudnn, cuda: Version) -> Piece:
 
     def fill(folder: Path) -> None:
         size = next(b.megabytes for b in tables.cudnn_builds() if b.version == choice.version)
-        cache.announce(what, f"about {size} MB", "PyPI")
+        cache.announce_large(what, size, "PyPI")
         wheels.unpack(cache, f"nvidia-cudnn-cu{cuda.major}=={choice.version}", folder)
 
     name = f"cudnn-{choice.version}-cuda{cuda.major}"
@@ -108,7 +108,7 @@ def _from_debian(cache: Cache, part: str) -> Piece:
         with cache.workspace("stores", "apt") as index:
             apt = debian.apt(cache.step, index, "deb", table["suite"], table["components"])
             size = sum(offer.size for offer in apt.offers("download", *table[part]))
-            cache.announce(what, f"{size / 1e6:.0f} MB", "Debian")
+            cache.announce_large(what, size / 1e6, "Debian")
             for stale in index.glob("*.deb"):
                 stale.unlink()
             apt.fetch("download", *table[part])
@@ -125,7 +125,7 @@ def _from_nvidia(cache: Cache, part: str) -> Piece:
     row = table[part]
 
     def fill(folder: Path) -> None:
-        cache.announce(f"{part} of CUDA 11.8", f"{row['megabytes']} MB", "NVIDIA")
+        cache.announce_large(f"{part} of CUDA 11.8", row["megabytes"], "NVIDIA")
         archive = folder / ".archive"
         download.fetch(cache.step, table["url"].format(**row), row["sha256"], archive)
         archives.unpack(archive, folder)

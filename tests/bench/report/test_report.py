@@ -62,7 +62,7 @@ def test_earlier_results_are_kept_and_merge_with_another_servers(project, tmp_pa
         ("{", "file-unreadable"),
         ("[]", "file-unreadable"),
         ('{"schema": 9}', "file-too-new"),
-        ('{"schema": 1}', "results-missing"),
+        ('{"schema": 1, "runs": []}', "results-missing"),
     ],
 )
 def test_a_file_that_is_not_results_is_a_finding(project, tmp_path, text, id):

@@ -141,3 +141,19 @@ def test_a_forks_own_switches_flags_and_libraries_are_kept(read):
     features = read(CLEAN + extra).features
     assert dict(features.switches) == {"NO_NVML": True, "TEST_FP16": False, "USE_INDEX_64": True}
     assert (features.defines, features.links) == (("-D_FORCE_INLINES", "-DMINE=2"), ("matio", "z"))
+
+
+def test_a_define_is_kept_however_it_is_written_and_what_is_left_out_is_named(tmp_path):
+    flags = r"-D SPACED=1 -DNAME=\"ssd\" -DDIR=/data/x -DMAX=(4) -fopenmp -DRUN=$(shell id)"
+    text = f"CPU_ONLY := 1\nCOMMON_FLAGS += {flags}\nMATLAB_DIR := /m\nCUSTOM_CXX := mpic++\n"
+    (tmp_path / "config").write_text(text)
+    asked = request(caffe_config=tmp_path / "config")
+    chosen = planning.make(server(), asked, planning.read_sources(asked))
+    assert chosen.features.defines == (
+        "-DSPACED=1",
+        """'-DNAME="ssd"'""",
+        "-DDIR=/data/x",
+        "'-DMAX=(4)'",
+    )
+    (left_out,) = (str(found) for found in chosen.findings if found.id == "config-line")
+    assert all(word in left_out for word in ("-fopenmp", "-DRUN", "matcaffe", "mpic++"))

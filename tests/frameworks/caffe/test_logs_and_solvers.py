@@ -69,3 +69,10 @@ def test_the_accuracy_is_that_of_all_the_batches():
 def test_what_is_not_a_usable_solver_is_refused(tmp_path, text):
     with pytest.raises(Stop, match="solver-unusable"):
         own_solver.read(touch(tmp_path / "solver", text))
+
+
+def test_the_batch_is_that_of_the_data_and_not_of_a_constant_or_a_later_layer():
+    log = """net.cpp:84] Creating Layer c\nnet.cpp:380] c -> const\nnet.cpp:129] Top shape: 1 3 (3)
+net.cpp:84] Creating Layer d\nnet.cpp:129] Top shape: 64 30 (1920)\nnet.cpp:129] Top shape: 64 (64)
+net.cpp:84] Creating Layer rois\nnet.cpp:406] rois <- x\nnet.cpp:129] Top shape: 300 99 (29700)"""
+    assert own_solver.batch_in(log) == 64

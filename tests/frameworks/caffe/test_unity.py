@@ -64,6 +64,15 @@ def test_a_file_that_includes_both_of_two_such_headers_joins_the_users_of_neithe
     assert unity.group(headers | sources, list(sources), 1, ()) == [["ab.cpp"], ["b.cpp"]]
 
 
+def test_files_that_are_left_over_are_joined_with_each_other():
+    tree = {
+        "a.cpp": "static int x; static int y;",
+        "b.cpp": "static int x;",
+        "c.cpp": "static int y;",
+    }
+    assert unity.group(tree, list(tree), 1, ()) == [["a.cpp"], ["b.cpp", "c.cpp"]]
+
+
 def test_a_specialisation_comes_before_what_may_use_it():
     assert groups(PLAIN, "template <> void shared<float>() {}") == [["b.cpp", "a.cpp"]]
 

@@ -6,6 +6,7 @@ import pytest
 from packaging.version import Version
 
 from frameworks.tensorflow import health, supplying
+from gpuforge.base import records
 from gpuforge.base.registry import whole
 from gpuforge.plan import lock, run
 from gpuforge.plan.choices import Sources
@@ -107,7 +108,7 @@ def test_a_python_that_this_tensorflow_lacks_is_refused_unless_it_is_for_caffe()
 )
 def test_a_lock_gives_the_same_build_and_python(tmp_path, options):
     first = plan(RTX, **options)
-    lock.update(tmp_path / "lock.json", first, {})
+    records.save(tmp_path / "lock.json", lock.Lock(parts=lock.parts_of(first)))
     again = run.planned(request(lock=tmp_path / "lock.json"), RTX, whole(Sources)(), None).plan
     assert (lock.parts_of(again), ids(again, "error")) == (lock.parts_of(first), [])
 
@@ -179,3 +180,12 @@ def test_only_the_half_that_is_asked_for_can_refuse():
     no_gcc_for_cuda_8 = server(["Tesla K80"], "375.26", ["8.0"])
     assert ids(plan(no_gcc_for_cuda_8, "caffe"), "error") == ["gcc-too-new"]
     assert ids(plan(no_gcc_for_cuda_8, "tf"), "error") == []
+    assert ids(plan(no_gcc_for_cuda_8, "bench", frameworks="tensorflow"), "error") == []
+    assert ids(plan(no_gcc_for_cuda_8, "dockerfile"), "error") == []
+
+
+def test_cxx_is_used_for_ops_or_is_refused():
+    host = server(gcc=("12.2.0", "9.4.0", "7.5.0"))
+    nine, seven = (found.path for found in host.compilers[1:])
+    assert plan(host, "tf-ops", cxx=nine).tensorflow.compiler.installed.path == nine
+    assert refusal(plan(host, "tf-ops", cxx=seven)).id == "gcc-too-old"

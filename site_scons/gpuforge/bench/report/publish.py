@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import fields
 
-from gpuforge.base import files, registry, templating
+from gpuforge.base import console, registry, templating
 from gpuforge.base.layout import Out
 from gpuforge.bench.report import charts, table
 from gpuforge.bench.results import Result, Results
+from gpuforge.engine import install_manifest
 from gpuforge.host.describe import topics
 
 _NESTED = {"windows", "gpus", "versions", "notes", "findings"}
@@ -32,12 +33,13 @@ def write(out: Out, benchmarks: Sequence[Results], extra_remarks: Sequence[str] 
         device=table.device,
         **shared,
     )
-    files.write(out / "bench/report.html", page)
-    files.write(
-        out / "bench/report.md",
-        templating.render("report/report.md", text=_markdown_text, **shared),
-    )
-    files.write(out / "bench/results.csv", as_csv(benchmarks))
+    texts = {
+        "bench/report.html": page,
+        "bench/report.md": templating.render("report/report.md", text=_markdown_text, **shared),
+        "bench/results.csv": as_csv(benchmarks),
+    }
+    harmless = {name: console.without_controls(text) for name, text in texts.items()}
+    install_manifest.publish(out, "kept-report", harmless)
 
 
 def as_csv(benchmarks: Sequence[Results]) -> str:

@@ -105,11 +105,16 @@ def build(benchmarks: Sequence[Results]) -> Table:
 def parity_line(one: Results) -> str:
     if one.parity is None:
         return ""
+    # The last layers are a 32nd of the image across.
+    few = [
+        r for r in one.runs if r.image_size and r.batch_per_replica * (r.image_size // 32) ** 2 < 16
+    ]
+    why = " At this size BatchNorm has too few values to be stable; try size=64 batch=16."
     return (
         f"Parity {'holds' if one.parity.passed else 'FAILS'}: the losses of {one.parity.runs} runs "
         f"differ by {one.parity.before_update:.0e} before an update "
         f"and {one.parity.after_update:.0e} after."
-    )
+    ) + (why if few and not one.parity.passed else "")
 
 
 def remarks(benchmarks: Sequence[Results]) -> list[str]:

@@ -196,7 +196,7 @@ def _way_out(context: PlanContext, other: Cuda | None) -> str:
         return context.retry(cuda=other.version)
     covering = [row for row in tables.cuda() if set(context.archs) <= set(row.archs)]
     if not covering and len(context.archs) > 1:
-        lines = [context.retry(arch=archs.dotted(a), out=f"build-sm{a}") for a in context.archs]
+        lines = [_for_one_arch(context, arch) for arch in context.archs]
         return "\n".join(["no one toolkit covers these GPUs, so build for each:", *lines])
     if not covering:
         return context.retry(arch="auto") + f"   # no CUDA release has sm_{context.archs[0]}"
@@ -209,6 +209,16 @@ def _way_out(context: PlanContext, other: Cuda | None) -> str:
     if supplied[0] not in running:
         ways.append(f"upgrade the NVIDIA driver to {supplied[0].oldest_driver} or newer")
     return "\nor ".join(ways)
+
+
+def _for_one_arch(context: PlanContext, arch: int) -> str:
+    options = replace(context.options, arch=(arch,))
+    alone = replace(context, request=replace(context.request, options=options))
+    if cuda := best(alone, list(candidates(alone, ALL_PARTS))):
+        return context.retry(arch=archs.dotted(arch), cuda=cuda.version, out=f"build-sm{arch}")
+    return (
+        f"# sm_{arch} needs another toolkit or driver, which plan arch={archs.dotted(arch)} names"
+    )
 
 
 def _why(context: PlanContext, chosen: Cuda, pool: Sequence[Cuda]) -> str:
