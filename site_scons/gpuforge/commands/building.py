@@ -11,14 +11,14 @@ from SCons import SConsign
 from SCons.Action import Action
 from SCons.Script import GetOption
 
-from gpuforge.base import console, failures, own_files, records, registry
+from gpuforge.base import console, failures, own_files, registry
 from gpuforge.base.findings import Finding, Stop
 from gpuforge.base.layout import ROOT
 from gpuforge.bench import steps as benchmark
 from gpuforge.cache import offline
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
-from gpuforge.commands import reports
+from gpuforge.commands import preparing, reports
 from gpuforge.engine import install_manifest, step
 from gpuforge.engine.graph import Graph, Node, call
 from gpuforge.engine.jobs import Jobs
@@ -87,9 +87,8 @@ def _perform(target: Any, source: Any, env: Any) -> int:
     log, request = run.out.log(node.name), run.request
     fetches = [fetch for targets, fetch in env["GRAPH"].downloads if request.wants(*targets)]
     try:
-        with step.begin(
-            node.title, install_manifest.log(run.out, node.name), env["JOBS"]
-        ) as current:
+        install_manifest.log(run.out, node.name)
+        with step.begin(node.title, log, env["JOBS"]) as current:
             cache = Cache(
                 run.cache, current, run.host.system, run.options.offline, run.lock.packages
             )
@@ -121,8 +120,8 @@ def _update_lock(run: Run, done: Node[Any], nodes: Sequence[Node[Any]]) -> None:
         (owner.installing_targets[0], owner.summary(run.plan)) if owner else ("bundle", None)
     )
     with _locking:
-        whole = lock.with_share(run.out, name, run.plan, summary, pins)
-        install_manifest.publish(run.out, "kept-lock", {"lock.json": records.dumps(whole)})
+        lock.save_share(run.out, name, run.plan, summary, pins)
+        preparing.write_lock(run.out)
 
 
 def _act(node: Node[Any], context: Context, fetches: Sequence[Callable[[Context], object]]) -> Any:

@@ -97,7 +97,13 @@ def record(run: Run, typed: Request) -> None:
     if run.options.host != run.out / "host.json":
         host = records.dumps(run.target or run.host)
         install_manifest.publish(run.out, "doctor", {"host.json": host})
+    if lock.shares(run.out) and not (run.out / "lock.json").exists():
+        write_lock(run.out)
     if run.request.targets != ("doctor",):
         install_manifest.publish(run.out, "plan", {"plan.json": records.dumps(run.plan)})
         if not has_error(run.plan.findings):
             typed.remember()
+
+
+def write_lock(out: Out) -> None:
+    install_manifest.publish(out, "kept-lock", {"lock.json": records.dumps(lock.whole(out))})

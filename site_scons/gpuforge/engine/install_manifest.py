@@ -8,14 +8,12 @@ import os
 import shlex
 import shutil
 import threading
-import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
-from gpuforge.base import console, files, records
+from gpuforge.base import console, files, marks, records
 from gpuforge.base.findings import Stop, error, warning
 from gpuforge.base.layout import Out
 
@@ -58,11 +56,10 @@ class Listing:
     def vouches_for(self, path: Path, name: str) -> bool:
         """Whether the file is as gpuforge left it. Release 68a1bd4 recorded only stamps."""
         if name in self.marks:
-            return _mark(path) in self.marks[name]
-        is_a_file = name in self.stamps and not path.is_dir()
-        return (name in self.stamps and path.is_symlink()) or (
-            is_a_file and self.stamps[name] in ("", files.stamp(path))
-        )
+            return marks.of_file(path) in self.marks[name]
+        if name not in self.stamps or path.is_symlink():
+            return name in self.stamps
+        return path.is_file() and self.stamps[name] in ("", files.stamp(path))
 
 
 def publish(
@@ -80,7 +77,7 @@ def publish(
     _set_aside(out, in_the_way)
     pending = {name: _mark_of(entries[name]) for name in entries.keys() - theirs | {*in_the_way}}
     # Listed before they are written, so that an interrupted run leaves no file unaccounted for.
-    either = {name: (_mark(out / name), mark) for name, mark in pending.items()}
+    either = {name: (marks.of_file(out / name), mark) for name, mark in pending.items()}
     stamps = dict.fromkeys(pending, "")
     records.save(
         _listing(out, group), Listing(before.stamps | stamps, marks={**before.marks, **either})
@@ -90,8 +87,8 @@ def publish(
             _put(out / name, entries[name])
     _remove(out, before.stamps.keys() - entries.keys(), theirs)
     stamps = {name: files.stamp(out / name) or "" for name in entries}
-    marks = {name: (pending.get(name) or _mark_of(entries[name]),) for name in entries}
-    records.save(_listing(out, group), Listing(stamps, marks=marks))
+    written = {name: (pending.get(name) or _mark_of(entries[name]),) for name in entries}
+    records.save(_listing(out, group), Listing(stamps, marks=written))
 
 
 def adopt(out: Out, group: str, names: Iterable[str]) -> None:
@@ -116,9 +113,8 @@ def logs(out: Out) -> list[Path]:
 
 
 def adopt_logs(out: Out) -> None:
-    adopt(
-        out, _LOGS, (f"logs/{name}" for name in files.walk(out / "logs") if name.endswith(".log"))
-    )
+    found = (name for name in files.walk(out / "logs") if name.endswith(".log"))
+    adopt(out, _LOGS, [f"logs/{name}" for name in found])
 
 
 def is_whole(out: Out, group: str) -> bool:
@@ -214,29 +210,12 @@ def _remove(out: Out, unwanted: Iterable[str], theirs: set[str]) -> None:
     _delete(out, set(unwanted) - edited)
 
 
-def _mark(path: Path) -> str:
-    if path.is_symlink():
-        return f"link to {files.printable(path.readlink())}"
-    if not path.is_file():
-        return "no file"
-    with path.open("rb") as stream:
-        return _checksum(iter(partial(stream.read, 1 << 20), b""))
-
-
 def _mark_of(content: Content) -> str:
     if isinstance(content, Link):
-        return f"link to {files.printable(Path(content.target))}"
+        return marks.of_link(content.target)
     if isinstance(content, Path | Moved):
-        return _mark((content if isinstance(content, Path) else content.source).resolve())
-    text = content if isinstance(content, str) else content.text
-    return _checksum([text.encode(errors="surrogateescape")])
-
-
-def _checksum(blocks: Iterable[bytes]) -> str:
-    size = checksum = 0
-    for block in blocks:
-        size, checksum = size + len(block), zlib.crc32(block, checksum)
-    return f"{size}:{checksum:x}"
+        return marks.of_file((content if isinstance(content, Path) else content.source).resolve())
+    return marks.of_text(content if isinstance(content, str) else content.text)
 
 
 def _put(path: Path, content: Content) -> None:

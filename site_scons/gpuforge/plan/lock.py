@@ -56,13 +56,10 @@ def keep_earlier(out: Out) -> None:
         records.save(out.state / f"locks/{_EARLIER}.json", records.load(out / "lock.json", Lock))
 
 
-def with_share(
+def save_share(
     out: Out, name: str, plan: Plan, summary: Summary | None, pins: Mapping[str, tuple[str, ...]]
-) -> Lock:
-    """The whole lock, once this share of it is up to date.
-
-    A pin under PART and a part's name has its real version, where that is not the planned one.
-    """
+) -> None:
+    """A pin under PART and a part's name has its real version, if that is not the planned one."""
     parts = _locked(summary) if summary else {}
     for part, locked in parts.items():
         if locked and (real := pins.get(PART + part)):
@@ -70,12 +67,15 @@ def with_share(
     packages = {key: value for key, value in pins.items() if not key.startswith(PART)}
     own = _numbers(plan) if summary and summary.cuda else ()
     records.save(out.state / f"locks/{name}.json", Lock(archs=own, parts=parts, packages=packages))
+
+
+def whole(out: Out) -> Lock:
     every = [records.load(path, Lock) for path in shares(out)]
     if shares(out)[0].stem == _EARLIER:
         newer = {part for one in every[1:] for part in one.parts}
         every = every[1:] if newer >= every[0].parts.keys() else every
     return Lock(
-        archs=own or next((one.archs for one in every if one.archs), ()),
+        archs=next((one.archs for one in every if one.archs), ()),
         parts={key: value for one in every for key, value in one.parts.items()},
         packages={key: value for one in every for key, value in sorted(one.packages.items())},
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from gpuforge import __version__
 from gpuforge.base import own_files, records, templating, versions
 from gpuforge.base.findings import Stop
 from gpuforge.base.layout import IN_BUNDLE
@@ -52,7 +53,9 @@ def pack(
     targets = [framework.main_target for framework in summaries(plan)]
     entries |= _licences(contents) | {
         manifest.NAME: records.dumps(held),
-        "bin/gpuforge": install_manifest.Script(templating.render("bundle/gpuforge")),
+        "bin/gpuforge": install_manifest.Script(
+            templating.render("bundle/gpuforge", version=__version__)
+        ),
         "install": install_manifest.Script(
             templating.render("bundle/install", held=held, targets=targets, rebuild=fit.REBUILD)
         ),

@@ -1,0 +1,32 @@
+"""What a file holds, in a few characters, whatever its times say."""
+
+import zlib
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from gpuforge.base import files
+
+
+def of_file(path: Path) -> str:
+    if path.is_symlink():
+        return of_link(path.readlink())
+    if not path.is_file():
+        return "no file"
+    with path.open("rb") as stream:
+        return _checksum(iter(partial(stream.read, 1 << 20), b""))
+
+
+def of_link(target: Path | str) -> str:
+    return f"link to {files.printable(Path(target))}"
+
+
+def of_text(text: str) -> str:
+    return _checksum([text.encode(errors="surrogateescape")])
+
+
+def _checksum(blocks: Iterable[bytes]) -> str:
+    size = checksum = 0
+    for block in blocks:
+        size, checksum = size + len(block), zlib.crc32(block, checksum)
+    return f"{size}:{checksum:x}"
