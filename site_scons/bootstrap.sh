@@ -1,8 +1,11 @@
 # Sourced by sconsw when its environment is missing or out of date. POSIX sh only.
 # Uses root, venv, wanted and fail from there.
 
+micromamba_version=2.3.3-0
+micromamba_sha256=9496f94a8b78c536573c93d946ec9bba74bd9ff79ee55aaa4b546e30db8f511b
+
 is_recent() {
-  "$1" -c 'import sys, ssl, venv; sys.exit(sys.version_info < (3, 10))' >/dev/null 2>&1
+  "$1" -c 'import sys, ssl, venv, ensurepip; sys.exit(sys.version_info < (3, 10))' >/dev/null 2>&1
 }
 
 find_python() {
@@ -19,56 +22,56 @@ find_python() {
   return 1
 }
 
-# Sets pip_path to a PYTHONPATH under which "$1 -m pip" works.
-find_pip() {
-  pip_path=''
-  "$1" -m pip --version >/dev/null 2>&1 && return
-  # Debian and Ubuntu ship pip, and half of distutils, apart. Their packages unpack without root.
-  for package in python3-pip-whl python-pip-whl python3-distutils; do
-    (cd "$scratch" && apt-get download "$package" && dpkg -x "$package"_*.deb .) >>"$log" 2>&1 || continue
-    pip_path=$(printf '%s:' "$scratch"/usr/share/python-wheels/*.whl)
-    library=usr/lib/$("$1" -c 'import sys; print("python%d.%d" % sys.version_info[:2])')
-    if [ -d "$scratch/$library/distutils" ]; then
-      cp "/$library"/distutils/*.py "$scratch/$library/distutils"
-      pip_path=$pip_path$scratch/$library
-    fi
-    PYTHONPATH=$pip_path "$1" -m pip --version >/dev/null 2>&1 && return
-  done
-  return 1
+download() {
+  { curl -fsSL --retry 2 --connect-timeout 20 -o "$2" "$1" || wget -q -T 20 -t 2 -O "$2" "$1"; } >>"$log" 2>&1
+}
+
+# Its makers' release and conda-forge's package hold the same program. The package needs bzip2.
+fetch_micromamba() {
+  tool=$scratch/bin/micromamba
+  mkdir "$scratch/bin"
+  if [ -n "${GPUFORGE_CONDA_CHANNEL:-}" ]; then
+    download "${GPUFORGE_CONDA_CHANNEL%/}/linux-64/micromamba-$micromamba_version.tar.bz2" "$scratch/package" &&
+      tar -xjf "$scratch/package" -C "$scratch" bin/micromamba >>"$log" 2>&1
+  fi
+  [ -s "$tool" ] ||
+    download "${GPUFORGE_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/$micromamba_version/micromamba-linux-64}" "$tool" ||
+    return 1
+  echo "$micromamba_sha256  $tool" | sha256sum -c >>"$log" 2>&1 ||
+    fail checksum-mismatch "the micromamba that was fetched is not the pinned one, so it was not run" \
+      "a proxy or mirror may have changed it; try another network"
+  chmod +x "$tool"
+}
+
+create_python() {
+  rm -rf "$venv.python"
+  CONDA_PKGS_DIRS=$scratch/packages MAMBA_ROOT_PREFIX=$scratch "$1" create -y -p "$venv.python" \
+    --override-channels -c "${GPUFORGE_CONDA_CHANNEL:-conda-forge}" python=3.12 libstdcxx >>"$log" 2>&1 &&
+    is_recent "$python"
 }
 
 obtain_python() {
   echo "sconsw: there is no Python 3.10 or newer here; fetching one (about 60 MB)" >&2
   python=$venv.python/bin/python3
-  rm -rf "$venv.python"
-  for tool in micromamba mamba conda; do
-    "$tool" create -y -p "$venv.python" --override-channels -c conda-forge python=3.12 pip >>"$log" 2>&1 &&
-      is_recent "$python" && return
-  done
-  find_pip python3 || return 1
-  # The older releases of py-rattler still run on Python 3.8 and 3.9.
-  PYTHONPATH=$pip_path python3 -m pip install --only-binary :all: --target "$scratch/rattler" py-rattler >>"$log" 2>&1 &&
-    PYTHONPATH=$scratch/rattler python3 "$root/site_scons/fetch_python.py" "$venv.python" "$scratch" >>"$log" 2>&1
-  is_recent "$python"
+  create_python micromamba || { fetch_micromamba && create_python "$tool"; } || create_python conda
 }
 
 install() {
-  if ! is_recent "$venv/bin/python"; then
+  # A site adds its own authority to the system's list, which pip and a fetched Python do not read.
+  for list in "${SSL_CERT_FILE:-}" /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt; do
+    [ -f "$list" ] && export SSL_CERT_FILE="$list" CURL_CA_BUNDLE="${CURL_CA_BUNDLE:-$list}" && break
+  done
+  if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
     { [ -z "${GPUFORGE_PYTHON:-}" ] || is_recent "$GPUFORGE_PYTHON"; } ||
-      fail python-too-old "GPUFORGE_PYTHON=$GPUFORGE_PYTHON is not Python 3.10 or newer" "unset GPUFORGE_PYTHON"
+      fail python-too-old "GPUFORGE_PYTHON=$GPUFORGE_PYTHON is not Python 3.10 or newer, with ensurepip" "unset GPUFORGE_PYTHON"
     find_python || obtain_python ||
       fail python-too-old "gpuforge needs Python 3.10 or newer, and could not find or fetch one (see $log)" \
-        "install Miniforge (https://github.com/conda-forge/miniforge) into ~/miniforge3, which needs no root, and run this again
-         or, as root: apt install python3.11-venv, or dnf install python3.11"
-    "$python" -m venv --without-pip "$venv" >>"$log" 2>&1 ||
+        "behind a proxy, export https_proxy=http://HOST:PORT; or name a conda-forge mirror in GPUFORGE_CONDA_CHANNEL"
+    "$python" -m venv "$venv" >>"$log" 2>&1 ||
       fail path-unusable "the environment $venv could not be made (see $log)" "export GPUFORGE_VENV=/a/folder/you/can/write"
   fi
-  "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$venv/bin/python" -m ensurepip >>"$log" 2>&1 || true
-  find_pip "$venv/bin/python" ||
-    fail python-too-old "this Python has neither pip nor ensurepip (see $log)" \
-      "as root: apt install python3-venv; or install Miniforge into ~/miniforge3 and remove $venv"
-  (cd "$root" && PYTHONPATH=$pip_path "$venv/bin/python" -m pip install --prefer-binary --no-compile -e ".[$1]") >>"$log" 2>&1 ||
-    fail download-failed "gpuforge's dependencies could not be installed: $(grep -m 1 ERROR "$log")" \
+  (cd "$root" && "$venv/bin/python" -m pip install --prefer-binary --no-compile -e ".[$1]") >>"$log" 2>&1 ||
+    fail download-failed "gpuforge's dependencies could not be installed: $(tail -n 1 "$log")" \
       "check the network and pip's mirror or proxy; the whole output is in $log"
 }
 

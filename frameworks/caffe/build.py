@@ -23,6 +23,7 @@ from gpuforge.diagnose import reader
 from gpuforge.engine import resuming
 from gpuforge.nvidia.archs import DeviceCode
 
+_FINISHED = ".finished.json"
 _TODAYS_MATHS = "#define GPUFORGE_TODAYS_MATHS\n#line 1\n"
 
 
@@ -35,6 +36,14 @@ class BuildSettings:
     code: DeviceCode
 
 
+@dataclass(frozen=True)
+class Finished:
+    """Left in a tree after its build, for the users of a shared cache."""
+
+    sources: str
+    variables: dict[str, str]
+
+
 @dataclass
 class BuildTree:
     context: Context
@@ -43,6 +52,10 @@ class BuildTree:
     root: Path
     tree: source.Tree
     edited: frozenset[str]
+    sources: str
+    """A digest of what is to be built."""
+    finished: Finished | None = None
+    """Set for another user's tree, in which all is built and nothing may be written."""
 
     @property
     def products(self) -> Path:
@@ -50,7 +63,7 @@ class BuildTree:
 
     def make(self, goals: Sequence[str], lists: Sequence[SourceList] = LIBRARY) -> None:
         """Sets apart the files that fail when joined; if none is to blame, their whole unit."""
-        while True:
+        while not self.finished:
             joining = self._joining(lists)
             reply = self._make(goals, joining, lists)
             if reply.ok:
@@ -80,6 +93,8 @@ class BuildTree:
 
     def make_examples(self) -> None:
         """One that does not compile is left out, since nothing else needs it."""
+        if self.finished:
+            return
         goals = ["--keep-going", "examples"]
         reply = self._make(goals, self._joining(LIBRARY), LIBRARY)
         mended = [
@@ -95,7 +110,15 @@ class BuildTree:
             evidence = reader.compiler_errors(reply.output)[:1]
             self.context.step.report(warning("example-failed", message, fix, *evidence))
 
-    def variable(self, name: str) -> str:
+    def finish(self) -> Finished:
+        if self.finished:
+            return self.finished
+        variables = {name: self._variable(name) for name in ("COMMON_FLAGS", "LDFLAGS")}
+        finished = Finished(self.sources, variables)
+        records.save(self.root / _FINISHED, finished)
+        return finished
+
+    def _variable(self, name: str) -> str:
         """As make has it."""
         rule = f"gpuforge-show: ; $(info {name}: $({name}))"
         output = self._run_make([f"--eval={rule}", "gpuforge-show"]).output
@@ -169,7 +192,9 @@ class BuildTree:
 
 
 @contextmanager
-def opened_tree(context: Context, config: Config, settings: BuildSettings) -> Iterator[BuildTree]:
+def opened_tree(
+    context: Context, config: Config, settings: BuildSettings, *, may_borrow: bool = False
+) -> Iterator[BuildTree]:
     """The tree for this configuration, locked, and up to date with the source."""
     tree = source.load(context, settings.source)
     applied = fixes.apply(tree, config, is_fork=bool(settings.source.path), log=context.step.record)
@@ -184,18 +209,32 @@ def opened_tree(context: Context, config: Config, settings: BuildSettings) -> It
     key = records.digest(
         config, tree["Makefile"], settings.source.path, settings.source.layers, settings.unity
     )
+    sources = records.digest(tree)
+    for other in context.cache.others("work", f"caffe-{key}") if may_borrow else ():
+        finished = (
+            records.load(other / _FINISHED, Finished) if (other / _FINISHED).exists() else None
+        )
+        if finished and finished.sources == sources:
+            context.step.say(f"Taking the build in {other}")
+            yield BuildTree(context, config, settings, other, tree, frozenset(), sources, finished)
+            return
     with context.cache.workspace("work", f"caffe-{key}") as root:
+        (root / _FINISHED).unlink(missing_ok=True)
         is_new = not trees.listing(root)
-        for name in stored_in(root).todays_maths & tree.keys():
-            tree[name] = _TODAYS_MATHS + tree[name]
+        tree = _with_maths_of(root, tree)
         changed = trees.sync(root, {name: text.encode("latin-1") for name, text in tree.items()})
         for name, folder in config.runtime_dirs.items():
             files.link(root / ".deps" / name, folder)
         build_tree = BuildTree(
-            context, config, settings, root, tree, frozenset(() if is_new else changed)
+            context, config, settings, root, tree, frozenset(() if is_new else changed), sources
         )
         _forget_untracked(build_tree)
         yield build_tree
+
+
+def _with_maths_of(root: Path, tree: source.Tree) -> source.Tree:
+    marked = stored_in(root).todays_maths & tree.keys()
+    return tree | {name: _TODAYS_MATHS + tree[name] for name in marked}
 
 
 def _failed_sources(output: str, tree: source.Tree) -> Iterator[str]:

@@ -59,7 +59,9 @@ def render(
         "compiler": toolchain.runtime_dir,
     }
     linked = {name: path for name, path in runtime_dirs.items() if path}
-    tool_dirs = [*map(plain, (*toolchain.tool_dirs, *libraries.tool_dirs))]
+    # The system's protoc goes with the system's libraries.
+    protoc_dirs = libraries.tool_dirs or map(Path, process.SYSTEM_PATH[:2])
+    tool_dirs = map(plain, (*toolchain.tool_dirs, *protoc_dirs))
     text = templating.render(
         "caffe/Makefile.config",
         plan=plan,
@@ -69,7 +71,7 @@ def render(
         python=python,
         plain=plain,
         compiler=plain(toolchain.compiler),
-        path=":".join(map(str, tool_dirs or process.SYSTEM_PATH[:2])),
+        path=":".join(map(str, tool_dirs)),
         include_dirs=[plain(path) for path in libraries.include_dirs if path not in _DEFAULT_DIRS],
         library_dirs=[plain(path) for path in own_dirs],
         runtime_names=[*linked, BUNDLED],

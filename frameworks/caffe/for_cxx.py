@@ -22,7 +22,8 @@ def publish(build_tree: BuildTree, root: Path) -> None:
         libraries.include_dirs,
         list(config.runtime_dirs.values()),
     )
-    flags, links = (build_tree.variable(name) for name in ("COMMON_FLAGS", "LDFLAGS"))
+    variables = build_tree.finish().variables
+    flags, links = variables["COMMON_FLAGS"], variables["LDFLAGS"]
     folders = re.findall(r"(?:^| )-(?:I|isystem) ?(\S+)", flags)
     values = {
         "version": next(iter(re.findall(r"-DCAFFE_VERSION=([\d.]+)", flags)), "0"),

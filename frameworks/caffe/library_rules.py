@@ -41,7 +41,7 @@ def choose(
     gcc = named or compiler.installed(context, allowed)
     python = _system_python(context) if features.pycaffe else None
     present = {library.name for library in context.host.libraries}
-    found_parts = {"compiler": bool(context.host.compilers) and context.host.make}
+    found_parts = {"compiler": bool(context.host.compilers)}
     found_parts |= {name: name in present for name in names}
     found_parts["pycaffe"] = bool(python) or not features.pycaffe
     missing = [name for name, is_there in found_parts.items() if not is_there]

@@ -42,7 +42,7 @@ def build_caffe(
     server: str | None,
 ) -> Built:
     """`server` is the one that host= names."""
-    with build.opened_tree(context, config, settings) as tree:
+    with build.opened_tree(context, config, settings, may_borrow=True) as tree:
         tree.make(["pycaffe", "tools"] if settings.features.pycaffe else ["tools"])
         verify.build(context, config, tree.root, settings.code, "cuDNN" in nvidia_parts)
         if settings.source.path:

@@ -11,12 +11,18 @@ from gpuforge.cache import sources
 from gpuforge.cache.context import Context
 
 NATIVE = Path(__file__).parent / "native"
+_COMMIT = "99bd99795dcdf0b1d3086a8d67ab1782a8a08383"
 PINNED = sources.Pinned(
     name="Caffe",
     version="99bd997",
     option="caffe_src",
     repository="https://github.com/BVLC/caffe",
-    commit="99bd99795dcdf0b1d3086a8d67ab1782a8a08383",
+    commit=_COMMIT,
+    # Its hash was computed from git, which is tried next if a download differs.
+    archive=(
+        f"https://github.com/BVLC/caffe/archive/{_COMMIT}.tar.gz",
+        "4e01536101ec68aef7caa5504187078da032e234b40feca5bf5bb549b881cc53",
+    ),
     debian=sources.InDebian(
         package="caffe",
         suite="bullseye",

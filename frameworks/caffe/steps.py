@@ -94,14 +94,16 @@ def declare(graph: Graph, run: Run) -> Declared:
     driver = CaffeDriver(builds, plan, team, options.tf32, tree.has_clip, options.solver)
     built, tools = builds[options.variants[-1]], None
     is_projects = run.request.adopter == "caffe" and run.request.wants("project")
-    if plan.python and (is_projects or packages.are_asked_for(run, "caffe")):
+    if plan.python and (
+        is_projects or run.request.wants("jupyter") or packages.are_asked_for(run, "caffe")
+    ):
         finding = call(project.tools, built, configured)
         tools = graph.step("caffe-tools", "Finding Caffe's Python and compilers", finding)
         tools = packages.declare(graph, run, "caffe", tools, ["caffe"])
     packed = shipping.CaffeInBundle(configured, [*builds.values()], link_checker, tools)
     if not (options.src and is_projects):
-        return Declared(driver, packed)
+        return Declared(driver, packed, tools=tools)
     places = project.places(survey.read(options.src), options.caffe_src)
     finding_files = call(project.built_files, built, configured, places)
     built_files = graph.step("project-caffe", "Preparing Caffe for the project", finding_files)
-    return Declared(driver, packed, Offer(tools, built_files, project.STOCK_SCRIPTS))
+    return Declared(driver, packed, Offer(tools, built_files, project.STOCK_SCRIPTS), tools)

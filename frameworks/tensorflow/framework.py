@@ -42,7 +42,7 @@ class TensorFlow(Framework):
 
     def read_sources(self, request: Request, sources: Sources) -> Sources:
         # A wrong ops= does not stop another framework's build.
-        if not request.wants("plan", "bench", "dockerfile", *self.targets):
+        if not request.wants("plan", "bench", "dockerfile", "apptainer", *self.targets):
             return sources
         libraries = op_layout.asked_for(request)
         needy = tuple(one.name for one in libraries if op_files.needs_nvcc(one.sources))

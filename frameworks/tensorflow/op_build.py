@@ -168,8 +168,11 @@ def _link(
 
 def _rely_on(context: Context, read: set[Path]) -> None:
     """The cache's files do not change."""
-    cache, real = context.cache.root.resolve(), {path.resolve() for path in read}
-    context.step.relies_on += sorted(p for p in real if p.is_file() and cache not in p.parents)
+    caches = {root.resolve() for root in (context.cache.root, context.cache.shared) if root}
+    real = {path.resolve() for path in read}
+    context.step.relies_on += sorted(
+        p for p in real if p.is_file() and caches.isdisjoint(p.parents)
+    )
 
 
 def _tensorflow_flags(facts: Facts) -> list[str]:

@@ -64,6 +64,11 @@ def choose(context: PlanContext, with_cuda: bool, shared_cuda: Cuda | None) -> T
     else:
         row, part = release_rules.to_supply(context, gpus)
         interpreter = _interpreter(context, row)
+        if not context.host.system.avx:
+            message = "TensorFlow's wheels need AVX, which this CPU lacks"
+            fix = f"name a build that does without it: {context.retry(tf_python='PYTHON')}\n"
+            fix += "in a virtual machine, pass the host's CPU through"
+            context.remark(error("tf-unsupported", message, fix, context.host.system.cpu))
         if not row.is_nvidias and release_rules.objection(context, row, gpus):
             gpus, with_cuda = (), False
     release_rules.warn_of_ptx(context, row, gpus)
@@ -91,7 +96,7 @@ def _interpreter(context: PlanContext, row: TensorFlowRelease) -> Interpreter:
     oldest, newest = row.pythons
     served = f"{oldest} to {newest}" if oldest != newest else oldest
     why, usual = f"{row.name} has wheels for {served}", releases.usual_python(row)
-    is_meant = "python" in request.build_options or request.adopter == "tensorflow"
+    is_meant = request.sets("python") or request.adopter == "tensorflow"
     if isinstance(asked, Version) and is_meant:
         only_ours = request.targets and {*request.targets} <= {"tf", "tf-ops"}
         if (only_ours and "python" in request.given) or "tf-ops" in request.implied:

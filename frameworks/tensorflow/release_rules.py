@@ -202,7 +202,7 @@ def _without_python(context: PlanContext) -> dict[str, object]:
 def _binding_python(context: PlanContext) -> Version | None:
     """One that another framework's project has chosen does not hold TensorFlow back."""
     python, request = context.options.python, context.request
-    is_meant = "python" in request.build_options or request.adopter == "tensorflow"
+    is_meant = request.sets("python") or request.adopter == "tensorflow"
     return python if is_meant and isinstance(python, Version) else None
 
 

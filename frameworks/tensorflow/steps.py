@@ -81,6 +81,7 @@ def declare(graph: Graph, run: Run) -> Declared:
         TensorFlowDriver(options, plan, gpus, facts, tuned),
         shipping.TensorFlowInBundle(plan, built, verdict, tools),
         offer,
+        tools,
     )
 
 

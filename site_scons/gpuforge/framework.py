@@ -15,7 +15,7 @@ from gpuforge.plan.choices import Plan, Sources, Summary
 from gpuforge.plan.context import PlanContext
 from gpuforge.plan.lock import Lock
 from gpuforge.plan.run import Run
-from gpuforge.project.offer import Claim, Offer
+from gpuforge.project.offer import Claim, Offer, Tools
 from gpuforge.project.survey import Survey
 
 
@@ -26,6 +26,8 @@ class Declared:
     driver: BenchmarkDriver
     bundle_part: BundlePart
     offer: Offer | None = None
+    tools: Tools | None = None
+    """Its Python, for `jupyter`."""
 
 
 class Framework(ABC):

@@ -50,7 +50,7 @@ def test_unavailable_fields_do_not_hide_a_gpu():
 )
 def test_a_broken_driver_is_an_error(tmp_path, smi, answer, id):
     script(smi, answer)
-    (finding,) = gpus.probe(machine(tmp_path, patience=0.5)).findings
+    (finding,) = gpus.probe(machine(tmp_path, patience=0.1)).findings
     assert (finding.id, finding.severity) == (id, "error")
 
 

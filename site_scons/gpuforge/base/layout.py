@@ -31,5 +31,9 @@ class Out:
         """The record that a finished step leaves for the steps after it."""
         return self.state / "receipts" / f"{step}.json"
 
+    def uses(self, step: str) -> Path:
+        """The cache's entries that a step's files lead to."""
+        return self.state / "uses" / f"{step}.json"
+
     def log(self, step: str) -> Path:
         return self.root / "logs" / f"{step}.log"

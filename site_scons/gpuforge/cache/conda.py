@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpuforge.base import process, records, versions
 from gpuforge.base.findings import Stop, error
+from gpuforge.cache import network
 from gpuforge.cache.store import Cache, Pins
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ def _client() -> "Client":
     from rattler import Client
     from rattler.networking import RetryMiddleware
 
+    # It reads its settings from the process's variables as it is made.
+    os.environ.update(network.for_rattler())
     return Client([RetryMiddleware(3)], timeout=_PACKAGE_TIMEOUT_SECONDS)
 
 
@@ -67,7 +70,7 @@ async def _solve(cache: Cache, what: str, specs: Sequence[str]) -> list["RepoDat
     import rattler
     from rattler.exceptions import SolverError
 
-    channel = os.environ.get("GPUFORGE_CONDA_CHANNEL", "conda-forge")
+    channel = network.conda_channel()
     gateway = rattler.Gateway(cache_dir=cache.writable("stores", "index"), client=_client())
     conflict = ""
     # Packages for the oldest glibc are preferred, so that what is built also runs on CentOS 7.

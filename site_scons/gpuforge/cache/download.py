@@ -1,11 +1,11 @@
 """Fetches one file or one git commit, and proves that it is the right one."""
 
 import hashlib
-import ssl
 from pathlib import Path
 
 from gpuforge.base import files, process
 from gpuforge.base.findings import Stop, error
+from gpuforge.cache import network
 from gpuforge.engine.step import Step
 
 ATTEMPTS = 3
@@ -73,8 +73,7 @@ def _stream(step: Step, url: str, path: Path) -> None:
     import requests
 
     # The system's certificates, and not those that requests brings: a site adds its own there.
-    trusted = ssl.get_default_verify_paths()
-    verify = trusted.cafile or trusted.capath or True
+    verify = network.system_certificates() or True
     response = requests.get(url, stream=True, timeout=STALL_SECONDS, verify=verify)
     with response, path.open("wb") as stream:
         response.raise_for_status()

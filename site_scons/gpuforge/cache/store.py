@@ -33,12 +33,13 @@ class Cache:
     """Exact packages from the user's lock file, by environment."""
     pins: Pins = field(default_factory=dict)
     """Exact packages of what this step used, for lock.json."""
+    shared: Path | None = None
+    """A cache that is only read. Its entries are replaced in one step, so that needs no lock."""
+    used: set[Path] = field(default_factory=set)
 
     def entry(self, kind: str, name: str, fill: Callable[[Path], Pins | None]) -> Path:
         """Filled in place, since conda packages record the folder that they are installed in."""
-        folder = self.root / kind / name
-        if _is_read_only(folder):
-            # Another user's. Its entries are replaced in one step, so reading needs no lock.
+        for folder in self.others(kind, name):
             found = seal.inspect(folder)
             if found.seal and not found.damaged:
                 return self._used(folder, found.seal)
@@ -58,8 +59,16 @@ class Cache:
     @contextmanager
     def workspace(self, kind: str, name: str) -> Iterator[Path]:
         folder = self.writable(kind, name)
+        self.used.add(folder)
         with locking.exclusive(_lock_of(folder), folder):
             yield folder
+
+    def others(self, kind: str, name: str) -> list[Path]:
+        """Where another user may have finished this."""
+        roots = filter(None, (self.shared, self.root))
+        return [
+            root / kind / name for root in roots if root / kind / name != self.writable(kind, name)
+        ]
 
     def writable(self, kind: str, name: str) -> Path:
         """In the user's own cache, where this one is another user's."""

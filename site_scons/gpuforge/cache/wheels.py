@@ -1,6 +1,5 @@
 """Python packages from PyPI, through uv, which can install for another interpreter."""
 
-import configparser
 import os
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from gpuforge.base import files, process, versions
+from gpuforge.cache import network
 from gpuforge.cache.store import Cache, Pins
 
 # On an old glibc, an older wheel of these is wanted, and not the newest source.
@@ -67,6 +67,10 @@ def pip_settings(cache: Cache) -> dict[str, str]:
     moving = ("PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_REQUIRE_VIRTUALENV")
     kept = {n: v for n, v in os.environ.items() if n.startswith("PIP_") and n not in moving}
     quiet = dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_PYTHON_VERSION_WARNING"), "1")
+    if certificates := network.pip_setting("cert") or network.system_certificates():
+        kept["PIP_CERT"] = certificates
+    if config := os.environ.get("XDG_CONFIG_HOME"):
+        kept["XDG_CONFIG_HOME"] = config
     return kept | quiet | {"PIP_USER": "0", "PIP_CACHE_DIR": str(cache.writable("stores", "pip"))}
 
 
@@ -98,23 +102,7 @@ def _uv() -> str:
 
 def _environment(cache: Cache) -> dict[str, str]:
     settings = {"UV_HTTP_TIMEOUT": "180", "UV_NO_CONFIG": "1", "UV_NO_PROGRESS": "1"}
-    # uv does not read pip's settings, and that is where people keep their mirror.
-    if index := _pip_setting("index-url"):
-        settings["UV_DEFAULT_INDEX"] = index
-    if certificates := _pip_setting("cert"):
-        settings["SSL_CERT_FILE"] = certificates
+    settings |= network.for_uv()
     settings.update((name, value) for name, value in os.environ.items() if name.startswith("UV_"))
     settings["UV_CACHE_DIR"] = str(cache.writable("stores", "wheels"))
     return process.clean_environment(**settings)
-
-
-def _pip_setting(name: str) -> str | None:
-    if value := os.environ.get("PIP_" + name.upper().replace("-", "_")):
-        return value
-    config = configparser.RawConfigParser()
-    places = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
-    try:
-        config.read(map(os.path.expanduser, [*places, os.environ.get("PIP_CONFIG_FILE", "")]))
-    except (configparser.Error, UnicodeDecodeError):
-        return None
-    return config.get("global", name, fallback=None)

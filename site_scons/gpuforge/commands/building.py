@@ -1,10 +1,13 @@
 """Turns a plan into SCons' graph, and runs each step that SCons finds out of date."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from SCons import SConsign
@@ -13,27 +16,28 @@ from SCons.Script import GetOption
 
 from gpuforge.base import console, failures, own_files, registry
 from gpuforge.base.findings import Finding, Stop
-from gpuforge.base.layout import ROOT
+from gpuforge.base.layout import ROOT, Out
 from gpuforge.bench import steps as benchmark
-from gpuforge.cache import offline
+from gpuforge.cache import offline, usage
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
 from gpuforge.commands import preparing, reports
 from gpuforge.engine import install_manifest, step
 from gpuforge.engine.graph import Graph, Node, call
 from gpuforge.engine.jobs import Jobs
-from gpuforge.export import activate, dockerfile
+from gpuforge.export import activate, dockerfile, jupyter
 from gpuforge.export.bundle import steps as bundle
 from gpuforge.options import schema
 from gpuforge.options.request import Request
-from gpuforge.plan import lock
+from gpuforge.plan import lock, settled
 from gpuforge.plan.choices import summaries
 from gpuforge.plan.run import Run
 from gpuforge.project import steps as project
 from gpuforge.project import survey
 
 _reported: set[Finding] = set()
-_reporting, _locking = threading.Lock(), threading.Lock()
+_reporting, _locking, _registering = (threading.Lock() for _ in range(3))
+_held_until_exit = ExitStack()
 
 
 def declare(env: Any, run: Run) -> None:
@@ -41,7 +45,7 @@ def declare(env: Any, run: Run) -> None:
     # env.SConsignFile would evaluate a $ in the path. A dry run has not made the folder.
     SConsign.File(str(signatures) if signatures.parent.is_dir() else os.devnull)
     system = run.host.system
-    context = run.cache, run.out, run.lock, system.machine, system.glibc
+    context = run.cache, run.options.shared_cache, run.out, run.lock, system.machine, system.glibc
     graph = Graph(env, run.out, context, own_files.recipe())
     env.Replace(RUN=run, GRAPH=graph, JOBS=Jobs(GetOption("num_jobs")))
     env.Replace(PERFORM=Action(_perform, strfunction=_announce))
@@ -50,7 +54,7 @@ def declare(env: Any, run: Run) -> None:
     env.Alias("project", [*map(env.Alias, run.request.implied)])
     env.Default(*map(env.Alias, schema.main_job()))
 
-    wants, drivers, parts = run.request.wants, [], []
+    wants, drivers, parts, pythons = run.request.wants, [], [], {}
     for framework in summaries(run.plan):
         if wants("bench", *framework.targets):
             recipe = own_files.recipe(ROOT / "frameworks" / framework.name)
@@ -60,6 +64,8 @@ def declare(env: Any, run: Run) -> None:
             if declared.offer and run.options.src:
                 found = survey.read(run.options.src)
                 project.declare(own, found, declared.offer, run.request.implied)
+            if declared.tools and wants(*framework.installing_targets):
+                pythons[framework.title] = declared.tools
             if wants(framework.main_target):
                 parts.append(declared.bundle_part)
     activate.declare(graph, run.request.adopter)
@@ -73,8 +79,9 @@ def declare(env: Any, run: Run) -> None:
         )
     if wants("bundle"):
         bundle.declare(replace(graph, owner="bundle"), run, parts)
-    if wants("dockerfile"):
-        dockerfile.declare(graph, run)
+    if wants("jupyter"):
+        jupyter.declare(replace(graph, owner="jupyter"), pythons)
+    dockerfile.declare(graph, run)
 
 
 def _report(context: Context, request: Request) -> None:
@@ -90,10 +97,19 @@ def _perform(target: Any, source: Any, env: Any) -> int:
         install_manifest.log(run.out, node.name)
         with step.begin(node.title, log, env["JOBS"]) as current:
             cache = Cache(
-                run.cache, current, run.host.system, run.options.offline, run.lock.packages
+                run.cache,
+                current,
+                run.host.system,
+                run.options.offline,
+                run.lock.packages,
+                shared=run.options.shared_cache,
             )
             context = Context(current, cache, run.out, request.command, request.follow_up)
+            if node.owner or node.name == "bench":
+                with _registering:
+                    _use_cache(cache.writable("users", "any").parents[1], run.out)
             result = _act(node, context, fetches)
+            usage.record(run.out, node.name, cache.used, [path.stem for path in node.earlier])
             node.save(result, current.relies_on, cache.pins)
             if not run.bundle:
                 _update_lock(run, node, env["GRAPH"].nodes)
@@ -107,21 +123,28 @@ def _perform(target: Any, source: Any, env: Any) -> int:
     return 0
 
 
+@functools.cache
+def _use_cache(root: Path, out: Out) -> None:
+    _held_until_exit.enter_context(usage.in_use(root, out))
+
+
 def _update_lock(run: Run, done: Node[Any], nodes: Sequence[Node[Any]]) -> None:
     """Only by a step that has built something, or that configures what is not yet built."""
     owner = next((one for one in registry.frameworks() if one.name == done.owner), None)
-    building = {"bundle", "project", *(owner.installing_targets if owner else ())}
+    building = {"bundle", "jupyter", "project", *(owner.installing_targets if owner else ())}
     is_built = owner and owner.installing_targets[0] in install_manifest.groups(run.out)
     if not (done.owner and done.targets) or (is_built and building.isdisjoint(done.targets)):
         return
     alike = (n for n in nodes if n.owner == done.owner and not building.isdisjoint(n.targets))
     pins = {name: pins for node in (*alike, done) for name, pins in node.pins().items()}
     name, summary = (
-        (owner.installing_targets[0], owner.summary(run.plan)) if owner else ("bundle", None)
+        (owner.installing_targets[0], owner.summary(run.plan)) if owner else (done.owner, None)
     )
     with _locking:
         lock.save_share(run.out, name, run.plan, summary, pins)
         preparing.write_lock(run.out)
+        if owner and not building.isdisjoint(done.targets):
+            settled.save(run, owner)
 
 
 def _act(node: Node[Any], context: Context, fetches: Sequence[Callable[[Context], object]]) -> Any:

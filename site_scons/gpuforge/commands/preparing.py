@@ -1,7 +1,7 @@
 """From a request to a Run, and its record in the build folder."""
 
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from gpuforge.base import files, locking, records, registry
 from gpuforge.base.findings import Stop, error, has_error
@@ -10,9 +10,10 @@ from gpuforge.engine import install_manifest
 from gpuforge.export.bundle import manifest, unpacked
 from gpuforge.host import collected, probe
 from gpuforge.host.machine import Machine
+from gpuforge.host.model import Host
 from gpuforge.options import schema
 from gpuforge.options.request import Request
-from gpuforge.plan import choices, lock, planning
+from gpuforge.plan import choices, lock, planning, settled
 from gpuforge.plan.choices import Sources
 from gpuforge.plan.run import Run, planned
 
@@ -48,7 +49,7 @@ def check_folders(request: Request) -> None:
 
 def _check_paths(request: Request) -> None:
     """Only a build needs the cache, or goes on a search path."""
-    builds = request.wants("bench", "project", "bundle", *schema.framework_targets())
+    builds = request.wants("bench", "project", "bundle", "jupyter", *schema.framework_targets())
     paths = {
         "out": request.options.out,
         "cache": request.cache if builds else request.options.cache,
@@ -76,6 +77,10 @@ def _take_over_from_release(out: Out) -> None:
             install_manifest.adopt(out, group, names)
         install_manifest.adopt_logs(out)
         lock.keep_earlier(out)
+        for framework in registry.frameworks():
+            if framework.installing_targets[0] in install_manifest.groups(out):
+                with suppress(Stop):
+                    settled.keep(out, framework, records.load(out / "host.json", Host), {}, {})
     marker.touch()
 
 

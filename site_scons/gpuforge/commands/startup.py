@@ -11,10 +11,10 @@ from contextlib import contextmanager
 import SCons.Script as scons
 
 from gpuforge.base import console, failures, process
-from gpuforge.base.findings import Stop, has_error
+from gpuforge.base.findings import Stop, error, has_error
 from gpuforge.base.layout import BUNDLE
 from gpuforge.bench import benchmark
-from gpuforge.commands import adopting, explain, preparing, reports
+from gpuforge.commands import adopting, explain, preparing, pruning, reports
 from gpuforge.engine import cleaning, jobs
 from gpuforge.export.bundle import manifest, unpacked
 from gpuforge.export.bundle import steps as bundle
@@ -54,6 +54,24 @@ def _request(program: str) -> requests.Request:
     return request
 
 
+def _is_anothers(request: requests.Request) -> bool:
+    return request.out.state.is_dir() and not os.access(request.out.state, os.W_OK)
+
+
+def _manage_storage(request: requests.Request, *, dry_run: bool) -> None:
+    if others := [name for name in request.targets if name not in ("cache", "prune")]:
+        message = "cache and prune go in a command of their own"
+        raise Stop(error("option-conflict", message, request.command(*others)))
+    if "prune" in request.targets and request.options.inventory:
+        from gpuforge.fleet import command as fleet
+
+        fleet.prune(request, dry_run=dry_run)
+    elif "prune" in request.targets:
+        pruning.prune(request, dry_run=dry_run)
+    if "cache" in request.targets:
+        pruning.show(request)
+
+
 def start() -> Run:
     """Exits where the request is answered, or refused, without building anything."""
     if platform.system() != "Linux":
@@ -79,6 +97,12 @@ def start() -> Run:
         explain.explain(request, probe.probe(Machine(), request.options))
         if request.targets == ("explain",):
             sys.exit(0)
+    if {"cache", "prune"} & set(request.targets):
+        _manage_storage(request, dry_run=dry_run)
+        sys.exit(0)
+    # A site's build folder can be looked at by users who cannot write it.
+    if set(request.targets) <= {"doctor", "plan"} and request.targets and _is_anothers(request):
+        dry_run = True
     if dry_run:
         preparing.check_folders(request)
     elif request.out.state.is_dir() or not scons.GetOption("clean"):

@@ -3,7 +3,6 @@
 from gpuforge.base import console, files
 from gpuforge.engine import install_manifest
 from gpuforge.options.request import Request
-from gpuforge.plan import lock
 
 
 def clean(request: Request, *, dry_run: bool) -> None:
@@ -16,7 +15,8 @@ def clean(request: Request, *, dry_run: bool) -> None:
     steps = [path.stem for path in (out.state / "receipts").glob("*.json") if chosen(path.stem)]
     logs = [log for log in install_manifest.logs(out) if log.parent.name == "logs"]
     paths = [*map(out.receipt, steps), *(log for log in logs if chosen(log.stem))]
-    paths += [share for share in lock.shares(out) if chosen(share.stem)]
+    others = (out.state / name for name in ("locks", "settled", "uses"))
+    paths += [path for folder in others for path in folder.glob("*.json") if chosen(path.stem)]
     if not targets:
         paths.append(out.state / "objects")
     if not dry_run:

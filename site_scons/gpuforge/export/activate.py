@@ -1,5 +1,7 @@
-"""out/activate, which puts what was built on a shell's PATH."""
+"""out/activate and out/modulefile, which put what was built on a shell's PATH."""
 
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuforge.base import registry, templating
@@ -26,16 +28,23 @@ def write(context: Context, adopter: str | None = None) -> None:
         for name, paths in one.for_compiling.items()
         for path in reversed(paths.split(":"))
     ]
-    text = templating.render(
-        "activate",
-        out=context.out.root,
-        folders=folders,
-        variables=variables,
-        optional=optional,
-        restored=list(dict.fromkeys(["PATH", *variables, *dict(optional)])),
-    )
-    install_manifest.publish(context.out, "activate", {"activate": text})
-    context.step.relies_on.append(context.out / "activate")
+    values = {
+        "out": context.out.root,
+        "folders": folders,
+        "variables": variables,
+        "optional": optional,
+    }
+    restored = list(dict.fromkeys(["PATH", *variables, *dict(optional)]))
+    texts = {
+        "activate": templating.render("activate", restored=restored, **values),
+        "modulefile": templating.render("modulefile", tcl=_for_tcl, **values),
+    }
+    install_manifest.publish(context.out, "activate", texts)
+    context.step.relies_on += [context.out / name for name in texts]
+
+
+def _for_tcl(path: Path) -> str:
+    return re.sub(r"[\s\\\[\]{}$\";#]", r"\\\g<0>", str(path))
 
 
 def environment(adopter: str | None = None) -> tuple[list[str], dict[str, str]]:

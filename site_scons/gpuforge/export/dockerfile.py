@@ -1,4 +1,4 @@
-"""A Dockerfile in which gpuforge itself builds the same plan, with every part supplied."""
+"""A Dockerfile or an Apptainer definition, in which gpuforge itself builds the same plan."""
 
 import os
 import shlex
@@ -27,12 +27,34 @@ _BASE = System("Debian 12", ("debian",), glibc=Version("2.36"), debian_mirror=Tr
 
 
 def declare(graph: Graph, run: Run) -> None:
-    title = "Writing the Dockerfile"
-    graph.step("dockerfile", title, call(write, run), targets=["dockerfile"], always=True)
+    if run.request.wants("dockerfile"):
+        title = "Writing the Dockerfile"
+        graph.step("dockerfile", title, call(write, run), targets=["dockerfile"], always=True)
+    if run.request.wants("apptainer"):
+        title, writing = "Writing gpuforge.def", call(write_definition, run)
+        graph.step("apptainer", title, writing, targets=["apptainer"], always=True)
 
 
 def write(context: Context, run: Run) -> None:
-    out = context.out
+    out, say = context.out, context.step.say
+    plan = _write_recipe(context, run, "dockerfile", "Dockerfile", "docker")
+    gpus = " --gpus all --shm-size=1g" if plan.archs else ""
+    recipe, folder = (shlex.quote(str(out / name)) for name in ("Dockerfile", "docker"))
+    say(f"Wrote {out / 'Dockerfile'}. The image has not been built. To build and enter it:")
+    say(f"docker build -t gpuforge -f {recipe} {folder}")
+    say(f'docker run{gpus} -u "$(id -u):$(id -g)" -v "$PWD:/mnt" -it --rm gpuforge')
+
+
+def write_definition(context: Context, run: Run) -> None:
+    out, say = context.out, context.step.say
+    plan = _write_recipe(context, run, "apptainer", "gpuforge.def", "apptainer")
+    say(f"Wrote {out / 'gpuforge.def'}. The image has not been built. To build and enter it:")
+    say(f"cd {shlex.quote(str(out.root))} && apptainer build gpuforge.sif gpuforge.def")
+    say(f"apptainer shell{' --nv' if plan.archs else ''} --writable-tmpfs gpuforge.sif")
+
+
+def _write_recipe(context: Context, run: Run, group: str, name: str, folder: str) -> Plan:
+    """The file of that name, and in the folder all that it copies into the image."""
     plan, remarks = _plan_inside(run)
     if mismatches := list(locked.differences(plan, run.request, run.lock)):
         raise Stop(*mismatches)
@@ -42,7 +64,7 @@ def write(context: Context, run: Run) -> None:
     for framework in summaries(plan):
         pinned |= framework.pinned_options(run.options, plan)
     text = templating.render(
-        "Dockerfile",
+        name,
         plan=plan,
         summaries=summaries(plan),
         environment=activate.environment(),
@@ -51,15 +73,10 @@ def write(context: Context, run: Run) -> None:
         dependencies=own_files.requirements(),
         warnings=[str(one).splitlines() for one in plan.findings if one.severity == "warning"],
     )
-    entries = {f"docker/{name}": path for name, path in sent.items()}
-    install_manifest.publish(out, "dockerfile", {"Dockerfile": text, **entries})
+    entries = {f"{folder}/{inside}": path for inside, path in sent.items()}
+    install_manifest.publish(context.out, group, {name: text, **entries})
     context.step.report(*remarks)
-    gpus = " --gpus all --shm-size=1g" if plan.archs else ""
-    recipe, folder = (shlex.quote(str(out / name)) for name in ("Dockerfile", "docker"))
-    say = context.step.say
-    say(f"Wrote {out / 'Dockerfile'}. The image has not been built. To build and enter it:")
-    say(f"docker build -t gpuforge -f {recipe} {folder}")
-    say(f'docker run{gpus} -u "$(id -u):$(id -g)" -v "$PWD:/mnt" -it --rm gpuforge')
+    return plan
 
 
 def _plan_inside(run: Run) -> tuple[Plan, list[Finding]]:

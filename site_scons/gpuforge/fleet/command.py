@@ -32,6 +32,23 @@ def run(request: Request, jobs: int, *, dry_run: bool) -> None:
         raise Stop(*roster.failures)
 
 
+def prune(request: Request, *, dry_run: bool) -> None:
+    """Each server keeps its current and previous releases, and any that is in use."""
+    if request.options.offline:
+        message = "offline=1 opens no connection, and the servers must be reached"
+        raise Stop(error("option-conflict", message, request.command(offline=None)))
+    with tempfile.TemporaryDirectory(prefix="gpuforge-") as scratch:
+        if dry_run:  # It writes nothing under `out`.
+            request = replace(request, options=replace(request.options, out=Path(scratch, "out")))
+        roster = Roster(Ansible(request, Path(scratch)))
+        errands = {one.name: [one.script("prune", dry_run=dry_run)] for one in roster.survey()}
+        for name, reply in roster.run("Pruning", "could not be pruned", errands).items():
+            for line in reply.outputs[0].splitlines() or ["nothing to remove"]:
+                console.say(f"  {name}: {line}")
+    if roster.failures:
+        raise Stop(*roster.failures)
+
+
 def _check(request: Request) -> None:
     options = request.options
     if options.inventory is None:

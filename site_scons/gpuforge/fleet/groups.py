@@ -104,6 +104,7 @@ def build(
         oldest = min(group.servers, key=lambda server: server.host.system.glibc or 0)
         records.save(host, oldest.host)
     options = {name: "" for name, option in schema.options().items() if option.remembered}
+    options |= {name: text for name, text in request.defaults.items() if name in options}
     options |= request.build_options | {
         "out": str(out.root),
         "host": str(host),

@@ -15,7 +15,7 @@ fact() {
 
 smi() {
   if command -v timeout >/dev/null; then
-    timeout -s KILL 20 nvidia-smi "$@"
+    timeout -s KILL 120 nvidia-smi "$@"
   else
     nvidia-smi "$@"
   fi 2>&1 </dev/null
@@ -42,6 +42,7 @@ gpus() {
   echo $status | fact status
   cat /proc/driver/nvidia/version | fact module
   if [ $status = 0 ]; then
+    smi -L | fact listing
     smi topo -m | fact paths
     smi topo -p2p r | fact peers
   fi

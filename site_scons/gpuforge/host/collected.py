@@ -62,7 +62,7 @@ def _answers(facts: dict[str, str]) -> gpus.Answers:
     return gpus.Answers(
         tuple(facts.get("cards", "").split()),
         None if status is None else Reply(status, facts.get("query", ""), status == _KILLED),
-        *(facts.get(name, "") for name in ("module", "paths", "peers")),
+        *(facts.get(name, "") for name in ("module", "paths", "peers", "listing")),
     )
 
 

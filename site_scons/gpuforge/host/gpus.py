@@ -8,13 +8,16 @@ from pathlib import Path
 from gpuforge.base.files import read_text
 from gpuforge.base.findings import Finding, error, note, warning
 from gpuforge.base.process import Reply
-from gpuforge.host import topology
+from gpuforge.host import mig, scheduler, topology
 from gpuforge.host.machine import Machine
 from gpuforge.host.model import Gpu, Link
 from gpuforge.nvidia import archs, tables
 
 FIELDS = ("index", "name", "uuid", "pci.device_id", "memory.total", "driver_version", "compute_cap")
 DRIVER = re.compile(r"[0-9]{1,6}(\.[0-9]{1,6}){0,3}")
+_INFOROM_STATUS = 14
+# Without persistence mode it starts each GPU in turn, which can take eight of them a minute.
+_TIMES_THE_PATIENCE = 8
 
 # What nvidia-smi prints when it fails, and what that means: (pattern, id, message, fix).
 _FAULTS = (
@@ -62,6 +65,8 @@ class Answers:
     module: str = ""
     paths: str = ""
     peers: str = ""
+    listing: str = ""
+    """Of `nvidia-smi -L`, which alone shows MIG's slices."""
 
 
 @dataclass(frozen=True)
@@ -90,14 +95,25 @@ def interpret(answers: Answers, environ: Mapping[str, str]) -> Survey:
         unseen = warning("no-gpu", "the NVIDIA driver sees no GPU", "lspci -d 10de:")
         return Survey(findings=_without_driver(answers.cards) or (unseen,))
     survey = parse(reply.output)
-    if not reply.ok or not survey.gpus or re.search(_FAULTS[1][0], reply.output):
+    remarks = re.findall(r"(?m)^WARNING: infoROM is corrupted.*", reply.output)
+    answered = reply.ok or (remarks and reply.status == _INFOROM_STATUS)
+    if not answered or not survey.gpus or re.search(_FAULTS[1][0], reply.output):
         return replace(survey, findings=(_fault(reply, answers.module),))
 
-    visible, findings = _visible(survey.gpus, environ)
+    slices = mig.slices(survey.gpus, answers.listing)
+    if chosen := mig.named(slices, environ.get("CUDA_VISIBLE_DEVICES", "")):
+        return Survey(survey.driver, (chosen,))
+    visible, findings = _visible(survey.gpus, scheduler.with_its_gpus(environ))
+    visible, of_mig = mig.usable(visible, slices)
+    if remarks:
+        message = (
+            "a GPU's infoROM, which keeps its error counts, is corrupted; it can still compute"
+        )
+        findings += (warning("gpu-inforom", message, "tell the card's vendor", *remarks),)
     shown = {gpu.index for gpu in visible}
     links = topology.links(answers.paths, answers.peers)
     links = tuple(link for link in links if {link.first, link.second} <= shown)
-    return Survey(survey.driver, visible, links, findings)
+    return Survey(survey.driver, visible, links, (*findings, *of_mig))
 
 
 def parse(output: str) -> Survey:
@@ -138,11 +154,15 @@ def _ask(machine: Machine) -> Answers:
     smi = find_smi(machine)
     if smi is None:
         return Answers(cards)
+    machine = replace(machine, patience=machine.patience * _TIMES_THE_PATIENCE)
     reply = _query(machine, smi, FIELDS)
     if not reply.ok and "compute_cap" in reply.output:
         reply = _query(machine, smi, FIELDS[:-1])  # Drivers before 510 refuse the whole query.
     answers = Answers(cards, reply, read_text(machine.root / "proc/driver/nvidia/version"))
-    if not reply.ok or len(parse(reply.output).gpus) < 2:
+    found = parse(reply.output).gpus if reply.status in (0, _INFOROM_STATUS) else ()
+    if any((gpu.arch or 0) in mig.ARCHS for gpu in found):
+        answers = replace(answers, listing=machine.ask(smi, "-L").output)
+    if len(found) < 2:
         return answers
     paths, peers = (machine.ask(smi, "topo", *flags).output for flags in (["-m"], ["-p2p", "r"]))
     return replace(answers, paths=paths, peers=peers)
@@ -190,8 +210,11 @@ def _visible(
     findings = []
     if len(visible) < len(gpus):
         message = f"CUDA_VISIBLE_DEVICES={setting} leaves {len(visible)} of {len(gpus)} GPUs"
-        kind = note if visible else warning
-        findings.append(kind("gpus-hidden", message, "unset CUDA_VISIBLE_DEVICES"))
+        kind, fix = note if visible else warning, "unset CUDA_VISIBLE_DEVICES"
+        if name := scheduler.name(environ):
+            message = f"this {name} job has {len(visible)} of the server's {len(gpus)} GPUs"
+            fix = f"for more, ask {name} for them"
+        findings.append(kind("gpus-hidden", message, fix))
     by_number = visible and not setting.startswith("GPU-")
     mixed = len({gpu.name for gpu in gpus}) > 1
     if by_number and mixed and environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":

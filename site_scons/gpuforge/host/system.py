@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from gpuforge.base.files import read_text
+from gpuforge.host import scheduler
 from gpuforge.host.machine import Machine, version_in
 from gpuforge.host.model import System
 
@@ -58,7 +59,7 @@ def cores(machine: Machine) -> int:
     )
     limits = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    return min([allowed, *limits])
+    return min([allowed, scheduler.cores(machine.environ) or allowed, *limits])
 
 
 def megabytes(machine: Machine, field: str = "MemTotal") -> int:

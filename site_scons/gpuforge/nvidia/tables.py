@@ -64,8 +64,12 @@ def cudnn_series(version: Version) -> CudnnSeries | None:
 
 def arch_of_gpu(name: str, pci_device: str = "") -> int | None:
     """By PCI device id, else by whole name, else by a model name that only one capability has."""
-    table = records.table("gpus")
-    words = _words(name)
+    by_id = (
+        arch for arch, ids in records.table("pci").items() if pci_device.upper() in ids.split()
+    )
+    if arch := next(by_id, None):
+        return int(arch)
+    table, words = records.table("gpus"), _words(name)
     for matches in (
         lambda row: pci_device.upper() in row["pci"],
         lambda row: _words(row["name"]) == words,

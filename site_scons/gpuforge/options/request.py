@@ -12,14 +12,14 @@ from typing import Any
 from gpuforge.base import console, records
 from gpuforge.base.findings import Finding, Stop, error
 from gpuforge.base.layout import BUNDLE, Out
-from gpuforge.options import parsers, schema
+from gpuforge.options import defaults, parsers, schema
 from gpuforge.options.schema import Options
 
 # What people who know Makefile.config would type.
 _ALIASES = {"gpu": "gpus", "cuda_dir": "cuda", "cuda_arch": "arch", "batch_size": "batch"}
 # And those who know make.
 _AS_FLAGS = {"clean": "-c", "distclean": "-c", "help": "-h", "version": "--version"}
-_ONLY_LOOKING = {"doctor", "explain", "report", "collector", "test"}
+_ONLY_LOOKING = {"doctor", "explain", "report", "collector", "test", "cache", "prune"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Request:
     """The framework that the project uses."""
     flags: tuple[str, ...] = ()
     """Those of SCons that change what a command does."""
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    """The site's and the user's, for the options that are neither given nor remembered."""
 
     @property
     def out(self) -> Out:
@@ -99,6 +101,10 @@ class Request:
             if schema.options()[name].remembered and text
         }
 
+    def sets(self, name: str) -> bool:
+        """Whether someone chose this option: it may also follow from a project or a lock."""
+        return bool({**self.defaults, **self.recalled, **self.given}.get(name))
+
     def remember(self) -> None:
         records.save(_memory(self.out), Remembered(self.build_options))
 
@@ -112,7 +118,9 @@ def read(
     typed = as_typed(targets, arguments, program, flags)
     given = typed.given
     _stop_on([*_unknown_targets(typed), *_unknown_options(typed)])
-    out = _parse(typed, {"out": given.get("out") or str(BUNDLE or "build")})["out"]
+    usual = _defaults()
+    folder = given.get("out") or str(BUNDLE or usual.get("out", "build"))
+    out = _parse(typed, {"out": folder})["out"]
     memory = _memory(Out(out))
     stored = records.load(memory, Remembered).options if os.path.isfile(memory) else {}  # noqa: PTH113
     recalled = {
@@ -120,8 +128,9 @@ def read(
     }
     if "-c" in flags or (targets and set(targets) <= _ONLY_LOOKING):
         recalled = _still_valid(typed, recalled)
-    options = schema.defaults(**{**_parse(typed, {**recalled, **given}), "out": out})
-    return replace(typed, options=options, recalled=recalled)
+    usual = {name: text for name, text in usual.items() if name not in (*recalled, *given)}
+    options = schema.defaults(**{**_parse(typed, {**usual, **recalled, **given}), "out": out})
+    return replace(typed, options=options, recalled=recalled, defaults=usual)
 
 
 def as_typed(
@@ -145,6 +154,9 @@ def refuse_unused(request: Request) -> None:
 
 
 def echo_recalled(request: Request) -> None:
+    if request.defaults:
+        words = replace(request, given=request.defaults, targets=(), program="", flags=()).command()
+        console.inform(f"Defaults:{words}")
     if request.recalled:
         words = replace(request, given=request.recalled, targets=(), program="", flags=()).command()
         console.inform(f"Remembered in {os.path.relpath(request.options.out)}:{words}")
@@ -162,6 +174,29 @@ def help_text(program: str) -> str:
         f"Build options, remembered in out; an empty value forgets one\n{listing(True)}\n\n"
         f"Options of one run\n{listing(False)}\n"
     )
+
+
+def _defaults() -> dict[str, str]:
+    """In a bundle, those for builds do not apply."""
+    found = {}
+    for written, (text, origin) in defaults.read().items():
+        option = schema.options().get(canonical(written))
+        if option is None:
+            meant = parsers.near(written, schema.options())
+            fix = f"write {meant} there" if meant else "take that line out"
+            raise Stop(
+                error("unknown-option", f"{origin} sets {written!r}, which is no option", fix)
+            )
+        if BUNDLE and option.remembered and option.name != "cache":
+            continue
+        try:
+            if text:
+                option.parse(text)
+        except parsers.Invalid as invalid:
+            message = f"{written}={text[:200]} in {origin} is not valid: it takes {invalid}"
+            raise Stop(error("bad-value", message, "correct it there")) from invalid
+        found[option.name] = text
+    return found
 
 
 def _memory(out: Out) -> Path:

@@ -34,9 +34,13 @@ _LAST_TARGETS = {
     "report": "redraw the last results, or merge those that results= names",
     "explain": "name the cause and the fix of the failure in log=FILE",
     "dockerfile": "write a Dockerfile that builds the same plan",
+    "apptainer": "write an Apptainer definition file that builds the same plan",
+    "jupyter": "register this out's Pythons as Jupyter kernels, for this user",
     "bundle": "pack what was built, with all that it needs, for servers with no network",
     "collector": "write the shell script that describes a server for host=",
     "fleet": "build for, ship to and compare the servers in inventory=; with plan, only group them",
+    "cache": "list the cache's entries, their sizes, and the build folders that use them",
+    "prune": "remove the cache's entries that no build folder uses; with inventory=, old releases",
     "test": "run gpuforge's own tests (in a clone)",
 }
 
@@ -80,6 +84,9 @@ class Options(registry.Extensible):
     out: Path = run_option(Path("build"), parsers.place, "build, or a folder for all that is made")
     cache: Path | None = build_option(
         None, parsers.place, "the user's cache folder, or another: downloads and finished builds"
+    )
+    shared_cache: Path | None = build_option(
+        None, parsers.folder, "another user's cache, which is only read, and looked in first"
     )
     cuda: Switch | Version | Path = build_option(
         "auto",
@@ -177,19 +184,28 @@ class Options(registry.Extensible):
         None, parsers.log, "for explain: a file, or - for input", targets=("explain",)
     )
     inventory: Path | None = run_option(
-        None, parsers.existing, "for fleet: an Ansible inventory", targets=("fleet",)
+        None,
+        parsers.existing,
+        "for fleet and prune: an Ansible inventory",
+        targets=("fleet", "prune"),
     )
     limit: str = run_option(
-        "all", str, "for fleet: all, or an Ansible pattern of hosts and groups", targets=("fleet",)
+        "all",
+        str,
+        "for fleet: all, or an Ansible pattern of hosts and groups",
+        targets=("fleet", "prune"),
     )
     remote: str = run_option(
         "gpuforge",
         parsers.remote,
         "for fleet: gpuforge, in each server's home, or another folder",
-        targets=("fleet",),
+        targets=("fleet", "prune"),
     )
     multi_host: bool = run_option(
         False, parsers.flag, "for fleet: 0, 1: also train across servers", targets=("fleet",)
+    )
+    replan: bool = run_option(
+        False, parsers.flag, "0, 1: choose the versions afresh, for this driver and these GPUs"
     )
     offline: bool = run_option(
         False, parsers.flag, "0, 1: open no connection, and list what is missing"

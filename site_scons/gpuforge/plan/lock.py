@@ -34,10 +34,10 @@ class Lock:
 
 
 def parts_of(plan: Plan) -> dict[str, Locked | None]:
-    return {name: part for one in summaries(plan).values() for name, part in _locked(one).items()}
+    return {name: part for one in summaries(plan).values() for name, part in parts_in(one).items()}
 
 
-def _locked(summary: Summary) -> dict[str, Locked | None]:
+def parts_in(summary: Summary) -> dict[str, Locked | None]:
     return {
         name: Locked(part.version if isinstance(part, Part) else None, part.origin)
         if part
@@ -60,7 +60,7 @@ def save_share(
     out: Out, name: str, plan: Plan, summary: Summary | None, pins: Mapping[str, tuple[str, ...]]
 ) -> None:
     """A pin under PART and a part's name has its real version, if that is not the planned one."""
-    parts = _locked(summary) if summary else {}
+    parts = parts_in(summary) if summary else {}
     for part, locked in parts.items():
         if locked and (real := pins.get(PART + part)):
             parts[part] = replace(locked, version=Version(real[0]))

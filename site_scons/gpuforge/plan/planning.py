@@ -1,6 +1,6 @@
 """Applies the rules in order, and gathers their choices and findings into a Plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -25,14 +25,17 @@ def read_sources(request: Request) -> Sources:
     return sources
 
 
-def make(host: Host, request: Request, sources: Sources | None = None) -> Plan:
+def make(
+    host: Host, request: Request, sources: Sources | None = None, hosts: Mapping[str, Host] = {}
+) -> Plan:
+    """`hosts` has another host for some frameworks, by their names."""
     context = PlanContext(host, request, sources or registry.whole(Sources)())
     plan = choices.blank()
     context.findings.extend([*_from_project(request), *before_choosing(context)])
     if not has_error(context.findings):
         try:
             cuda.wanted(context)  # A contradiction here is no one framework's.
-            plan = _every_framework(context, plan)
+            plan = _every_framework(context, plan, hosts)
         except Stop as stop:
             context.findings.extend(stop.findings)
     gpu_archs = () if request.options.cuda == "0" else tuple(map(archs.dotted, context.archs))
@@ -88,29 +91,33 @@ def _parity(context: PlanContext) -> Iterator[Finding]:
         yield error("option-conflict", message, context.retry(frameworks=None))
 
 
-def _every_framework(context: PlanContext, plan: Plan) -> Plan:
+def _every_framework(context: PlanContext, plan: Plan, hosts: Mapping[str, Host]) -> Plan:
     """Each is planned whatever the targets, and only one that is asked for can refuse."""
     request, frameworks = context.request, registry.frameworks()
     for framework in frameworks:
         compiling = [name for name, target in framework.targets.items() if target.compiles]
         own = replace(context, findings=[], compiles=request.wants("bench", *compiling))
+        own = replace(own, host=hosts.get(framework.name, context.host))
         try:
             plan = framework.plan(own, plan)
         except Stop as stop:
             own.findings.extend(stop.findings)
-        if _is_needed(framework, request) or framework.is_named(request, plan):
+        if is_needed(framework, request) or framework.is_named(request, plan):
             context.findings.extend(own.findings)
-        elif request.wants("dockerfile"):  # It is planned again, for what the image has.
+        elif request.wants("dockerfile", "apptainer"):
+            # It is planned again, for what the image has.
             context.findings.extend(one for one in own.findings if one.severity != "error")
     return plan
 
 
-def _is_needed(framework: "Framework", request: Request) -> bool:
+def is_needed(framework: "Framework", request: Request) -> bool:
     others = (one for one in registry.frameworks() if one is not framework)
     unrelated = {
         "bundle",
         "project",
         "dockerfile",
+        "apptainer",
+        "jupyter",
         "report",
         *(t for o in others for t in o.targets),
     }

@@ -1,16 +1,17 @@
 """One invocation: the request, the host and the plan."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gpuforge.base import carried
+from gpuforge.base import carried, registry
 from gpuforge.base.findings import Stop
 from gpuforge.base.layout import Out
 from gpuforge.host.model import Gpu, Host
 from gpuforge.nvidia.archs import DeviceCode
 from gpuforge.options.request import Request
 from gpuforge.options.schema import Options
-from gpuforge.plan import choices, locked, planning, remote
+from gpuforge.plan import choices, locked, planning, remote, settled
 from gpuforge.plan.choices import Plan, Sources
 from gpuforge.plan.lock import Lock
 
@@ -26,6 +27,8 @@ class Run:
     """The server that host= names. `host` then has its GPUs, and this machine's tools."""
     bundle: object = None
     """Its manifest, in an unpacked bundle, where nothing is built."""
+    planned_for: Mapping[str, Host] = field(default_factory=dict)
+    """By framework, where that is not `host`."""
 
     @property
     def options(self) -> Options:
@@ -56,6 +59,25 @@ def planned(request: Request, host: Host, sources: Sources, target: Host | None)
     except Stop as stop:
         return Run(request, host, sources, choices.blank(findings=stop.findings), target=target)
     narrowed, resolved = locked.narrow(host, blended, lock)
-    plan = planning.make(narrowed, resolved, sources)
+
+    def make(hosts: Mapping[str, Host]) -> Plan:
+        return planning.make(narrowed, resolved, sources, hosts)
+
+    keeps_versions = not (target or request.options.lock)
+    plan, hosts = settled.plan(resolved, narrowed, make) if keeps_versions else (make({}), {})
+    if fewer := _without_older_gpus(narrowed, resolved, plan):
+        hosts = {
+            framework.name: hosts.get(framework.name, fewer) for framework in registry.frameworks()
+        }
+        plan = make(hosts)
     plan = replace(plan, findings=(*plan.findings, *locked.differences(plan, request, lock)))
-    return Run(resolved, host, sources, plan, lock, target)
+    return Run(resolved, host, sources, plan, lock, target, planned_for=hosts)
+
+
+def _without_older_gpus(host: Host, request: Request, plan: Plan) -> Host | None:
+    """A card that gpus= leaves out, such as the display's, does not hold the others back."""
+    named = [gpu.arch or 0 for gpu in host.gpus if gpu.index in request.options.gpus]
+    troubles = {"arch-unsupported-by-nvcc", "tf-sees-no-gpu", "no-kernel-for-gpu", "gpu-unknown"}
+    if not named or troubles.isdisjoint(found.id for found in plan.findings):
+        return None
+    return replace(host, gpus=tuple(gpu for gpu in host.gpus if (gpu.arch or 0) >= min(named)))

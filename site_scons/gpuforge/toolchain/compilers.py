@@ -72,11 +72,20 @@ def _compiler(cache: Cache, gcc: Gcc) -> Toolchain:
         path = found.path
         if "g++" not in path.name:  # Old Makefiles refuse any other name, such as c++.
             path = views.of_links(cache, {"bin/g++": path}) / "bin/g++"
-        return Toolchain(path, found.version, found.stamp)
+        return Toolchain(path, found.version, found.stamp, _make(cache))
     prefix = _conda_compiler(cache, gcc.version.major)
     path = under(prefix, "bin/*-conda*-g++")[0]
     version = version_in(cache.step.run([path, "-dumpfullversion"])) or gcc.version
     return Toolchain(path, version, None, (prefix / "bin",), prefix / "lib")
+
+
+def _make(cache: Cache) -> tuple[Path, ...]:
+    """Before 4.2, make takes the job budget's pipe for broken, since it does not block."""
+    version = version_in(process.ask(["make", "--version"]).output)
+    if version and version >= Version("4.2"):
+        return ()
+    prefix = conda.environment(cache, "make", "make", ["make"])
+    return (views.of_links(cache, {"bin/make": prefix / "bin/make"}) / "bin",)
 
 
 def _conda_compiler(cache: Cache, major: int) -> Path:

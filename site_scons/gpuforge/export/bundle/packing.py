@@ -24,7 +24,7 @@ from gpuforge.plan.choices import Plan, Sources, summaries
 
 ARCHIVE = "gpuforge-bundle.tar.gz"
 _PYTHON = ("python 3.12.*", "libstdcxx")  # NumPy's wheel expects the system to have the second.
-_ONLY_FOR_BUILDING = ("isal", "py-rattler", "requests", "tenacity", "urllib3", "uv")
+_ONLY_FOR_BUILDING = ("isal", "py-rattler", "pyyaml", "requests", "tenacity", "urllib3", "uv")
 
 
 @dataclass(frozen=True)

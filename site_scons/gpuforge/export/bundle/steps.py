@@ -14,8 +14,8 @@ from gpuforge.plan.run import Run
 
 
 def with_frameworks(request: Request) -> Request:
-    """`bundle` stands for the frameworks that are built or asked for, or else for all."""
-    if "bundle" not in request.targets:
+    """`bundle` and `jupyter` stand for the frameworks that are built or asked for, or else all."""
+    if not request.wants("bundle", "jupyter"):
         return request
     built = {group.removesuffix("-stock") for group in install_manifest.groups(request.out)}
     chosen = [
@@ -24,7 +24,10 @@ def with_frameworks(request: Request) -> Request:
         for name, target in framework.targets.items()
         if target.compiles and (name in built or request.wants(name, "bench"))
     ]
-    added = [framework.main_target for framework in chosen or registry.frameworks()]
+    added = [
+        framework.main_target if request.wants("bundle") else framework.installing_targets[0]
+        for framework in chosen or registry.frameworks()
+    ]
     return replace(request, targets=tuple(dict.fromkeys([*added, *request.targets])))
 
 

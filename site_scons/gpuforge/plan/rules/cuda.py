@@ -197,6 +197,11 @@ def _way_out(context: PlanContext, other: Cuda | None) -> str:
     covering = [row for row in tables.cuda() if set(context.archs) <= set(row.archs)]
     if not covering and len(context.archs) > 1:
         lines = [_for_one_arch(context, arch) for arch in context.archs]
+        newer = [str(gpu.index) for gpu in context.host.gpus if gpu.arch != min(context.archs)]
+        if newer and not context.options.arch and not context.options.gpus:
+            lines.append(
+                f"# or leave out the oldest, if it drives a display: gpus={','.join(newer)}"
+            )
         return "\n".join(["no one toolkit covers these GPUs, so build for each:", *lines])
     if not covering:
         return context.retry(arch="auto") + f"   # no CUDA release has sm_{context.archs[0]}"

@@ -1,0 +1,40 @@
+"""`cache` and `prune`."""
+
+from contextlib import nullcontext
+
+from gpuforge.base import console, files
+from gpuforge.cache import usage
+from gpuforge.options.request import Request
+
+
+def show(request: Request) -> None:
+    for root in filter(None, (request.options.shared_cache, request.cache)):
+        entries = usage.entries(root)
+        sizes, rows = list(usage.sizes(entries)), [("entry", "size", "holds", "used by")]
+        for entry, size in zip(entries, sizes, strict=True):
+            path, users = entry.paths[0], ", ".join(entry.users) or "nothing"
+            name = files.printable(path.relative_to(root))
+            rows.append((name, _in_words(size), usage.KINDS[path.parent.name], users))
+        console.say(f"{root}: {_in_words(sum(sizes))}")
+        if entries:
+            console.say(console.columns(rows, right=[1]))
+
+
+def prune(request: Request, *, dry_run: bool) -> None:
+    root = request.cache
+    with nullcontext() if dry_run or not root.is_dir() else usage.alone(root):
+        # Those that stay come first, so that the files they share are not counted as freed.
+        entries = sorted(usage.entries(root), key=lambda entry: not entry.users)
+        sized = zip(entries, list(usage.sizes(entries)), strict=True)
+        unused = [(entry, size) for entry, size in sized if not entry.users]
+        verb = "Would remove" if dry_run else "Removed"
+        for entry, size in unused:
+            if not dry_run:
+                usage.remove(entry)
+            console.say(f"{verb} {files.printable(entry.paths[0])} ({_in_words(size)})")
+    freed, kept = _in_words(sum(size for _, size in unused)), len(entries) - len(unused)
+    console.say(f"{verb} {freed}, and {kept} stay; `{request.follow_up('cache')}` says for whom")
+
+
+def _in_words(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
