@@ -26,13 +26,21 @@ download() {
   { curl -fsSL --retry 2 --connect-timeout 20 -o "$2" "$1" || wget -q -T 20 -t 2 -O "$2" "$1"; } >>"$log" 2>&1
 }
 
-# Its makers' release and conda-forge's package hold the same program. The package needs bzip2.
+# A minimal CentOS or Rocky has no bzip2, but has the Python that runs its package manager.
+unpack() {
+  tar -xjf package bin/micromamba && return
+  for old in python3 python /usr/libexec/platform-python; do
+    "$old" -c 'import tarfile; tarfile.open("package").extract("bin/micromamba")' && return
+  done
+}
+
+# Its makers' release and conda-forge's package hold the same program.
 fetch_micromamba() {
   tool=$scratch/bin/micromamba
   mkdir "$scratch/bin"
   if [ -n "${GPUFORGE_CONDA_CHANNEL:-}" ]; then
     download "${GPUFORGE_CONDA_CHANNEL%/}/linux-64/micromamba-$micromamba_version.tar.bz2" "$scratch/package" &&
-      tar -xjf "$scratch/package" -C "$scratch" bin/micromamba >>"$log" 2>&1
+      (cd "$scratch" && unpack) >>"$log" 2>&1 || :
   fi
   [ -s "$tool" ] ||
     download "${GPUFORGE_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/$micromamba_version/micromamba-linux-64}" "$tool" ||

@@ -107,3 +107,53 @@ def test_noise_around_a_row_never_loses_it(noise):
     assert all(
         first < second for first, second in topology.matrix("\n".join(lines).replace(",", "\t"))
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "arch"),
+    [
+        ("GeForce GTX 780M", "119F", 30),
+        ("GeForce GTX 780", "1004", 35),
+        ("GRID K520", "118A", 30),
+        ("Graphics Device", "11FA", 30),  # Quadro K4000
+        ("Graphics Device", "13F2", 52),  # Tesla M60
+        ("Graphics Device", "1C8D", 61),  # GTX 1050 Mobile
+        ("Graphics Device", "1DB6", 70),  # Tesla V100 32 GB
+    ],
+)
+def test_an_old_driver_leaves_only_the_pci_id_to_go_by(name, device, arch):
+    (gpu,) = gpus.parse(f"0, {name}, GPU-1, 0x{device}10DE, 4036, 367.57").gpus
+    assert gpu.arch == arch
+
+
+def test_a_corrupted_inforom_is_only_a_warning(tmp_path, smi):
+    row = "0, Tesla P100, GPU-1, 0x15F810DE, 16280, 535.54.03, 6.0"
+    script(smi, says(f"{row}\nWARNING: infoROM is corrupted at gpu 0000:04:00.0", 14))
+    survey = gpus.probe(machine(tmp_path))
+    assert [gpu.arch for gpu in survey.gpus] == [60]
+    assert [(one.id, one.severity) for one in survey.findings] == [("gpu-inforom", "warning")]
+
+
+def test_nvidia_smi_gets_longer_than_other_programs(tmp_path, smi):
+    script(smi, "/bin/sleep 0.7; " + says("0, Tesla T4, GPU-1, 0x1EB810DE, 15360, 535.54.03, 7.5"))
+    assert len(gpus.probe(machine(tmp_path, patience=0.5)).gpus) == 1
+
+
+@pytest.mark.parametrize(
+    ("sliced", "environ", "uuids", "ids"),
+    [
+        ((0, 1), {}, ["MIG-0a"], ["gpu-sliced"]),
+        ((0,), {}, ["GPU-0001-aaaa"], ["gpu-sliced"]),
+        ((0, 1), {"CUDA_VISIBLE_DEVICES": "MIG-1b"}, ["MIG-1b"], []),
+        ((), {}, ["GPU-0000-aaaa", "GPU-0001-aaaa"], []),
+    ],
+)
+def test_a_process_gets_one_mig_slice(tmp_path, smi, sliced, environ, uuids, ids):
+    listing = ""
+    for index in range(2):
+        listing += f"GPU {index}: NVIDIA A100 (UUID: GPU-{index:04}-aaaa)\n"
+        for letter in "ab" * (index in sliced):
+            listing += f"  MIG 3g.40gb     Device  0: (UUID: MIG-{index}{letter})\n"
+    machines.nvidia_smi(smi, [("NVIDIA A100", "8.0")] * 2, "535.54.03", listing=listing)
+    survey = gpus.probe(machine(tmp_path, **environ))
+    assert ([gpu.uuid for gpu in survey.gpus], [one.id for one in survey.findings]) == (uuids, ids)

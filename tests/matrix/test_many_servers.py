@@ -5,9 +5,8 @@ import json
 import shutil
 
 from gpuforge.base import files, records
-from tests.support import hosts, machines, ops, packages
+from tests.support import hosts, machines, old_server, ops
 from tests.support.chroot import Chroot
-from tests.support.command import execute
 from tests.support.rack import Rack
 
 
@@ -74,24 +73,15 @@ def test_three_servers_over_ssh_while_a_fourth_is_down(project, tmp_path, row):
 
 
 def test_a_bundle_for_centos_7_runs_on_its_glibc(project, tmp_path, row):
-    """conda-forge's sysroot is CentOS 7's own glibc. With a shell beside it, it is a system."""
     records.save(project.folder / "server.json", hosts.server(system=hosts.CENTOS))
     assert "It needs glibc 2.17 or newer" in project.run("bundle", "host=server.json")
 
-    tools, root = packages.conda("sysroot_linux-64 2.17.*", "bash", "coreutils"), tmp_path / "root"
-    shutil.copytree(next(tools.glob("*/sysroot")), root, symlinks=True)
-    shutil.copytree(tools, root / "tools", symlinks=True)
-    for name in ("bin/sh", "bin/bash", "usr/bin/bash"):
-        files.link(root / name, "/tools/bin/bash")
-    for name in ("proc", "dev", "tmp"):
-        (root / name).mkdir(exist_ok=True)
-    execute(["tar", "-xzf", project.out / "gpuforge-bundle.tar.gz"], cwd=root)
-    script = "PATH=/usr/bin:/bin:/tools/bin HOME=/tmp; cd /gpuforge-bundle; ./install; "
-    script += ". ./activate; gpuforge bench size=64 parity=1"
-    mounts = f"mount --rbind /proc {root}/proc; mount --rbind /dev {root}/dev"
-    enter = f'{mounts}; exec chroot {root} /bin/sh -ec "$0"'
-    execute(["unshare", "--mount", "--net", "sh", "-ec", enter, script])
-    results = json.loads((root / "gpuforge-bundle/bench/results.json").read_text())
+    server = old_server.make(tmp_path / "root", ["kim"])
+    root, home = server.root, server.root / "home/kim"
+    shutil.copy(project.out / "gpuforge-bundle.tar.gz", home)
+    script = "cd; tar -xzf gpuforge-bundle.tar.gz; cd gpuforge-bundle; ./install; "
+    server.run(script + ". ./activate; gpuforge bench size=64 parity=1", "kim", network=False)
+    results = json.loads((home / "gpuforge-bundle/bench/results.json").read_text())
     assert results["host"]["system"]["glibc"] == "2.17"
     version = results["runs"][1]["versions"]["TensorFlow"]
     row("CPU", f"a bundle with TensorFlow {version}: install and bench on CentOS 7's glibc")

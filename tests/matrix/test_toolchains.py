@@ -3,6 +3,9 @@
 import json
 import shutil
 
+from rattler import Channel
+
+from gpuforge.cache import network
 from gpuforge.nvidia import binaries
 from gpuforge.nvidia.archs import DeviceCode
 from tests.support import checkout, packages
@@ -95,7 +98,8 @@ def test_debian_11_as_a_user_without_root(tmp_path, row):
     system.run("useradd -m kim")
     checkout.clone(system.root / "home/kim/clone")
     system.run("chown -R kim /home/kim")
-    output = system.run("cd ~/clone && ./sconsw size=64", user="kim")
+    channel = Channel(network.conda_channel()).base_url
+    output = system.run("cd ~/clone && ./sconsw size=64", "kim", GPUFORGE_CONDA_CHANNEL=channel)
     assert "there is no Python 3.10 or newer here" in output
     out = system.root / "home/kim/clone/build"
     runs = json.loads((out / "bench/results.json").read_text())["runs"]

@@ -21,5 +21,14 @@ def test_it_ships_and_measures_once_and_a_failing_server_stops_no_other(project)
     assert "unchanged" in again
     assert not any(word in again for word in ("Packing", "Installing", "Benchmarking"))
     assert "Benchmarking" in project.run(*command, "bench", "limit=good")
+
+    releases = remote / "good/releases"
+    for name in ("old", "theirs"):
+        touch(releases / name / "SHA256SUMS", f"{'0' * 64}  caffe/tool\n")
+        touch(releases / name / "caffe/tool")
+    touch(releases / "theirs/caffe/weights.caffemodel")
+    pruning = project.run("prune", *command[1:3], "limit=good")
+    assert "kept releases/theirs, which has caffe/weights.caffemodel" in pruning
+    assert {*releases.iterdir()} == {releases / "theirs", (remote / "good/current").resolve()}
     assert not list(project.folder.glob("**/ran"))
     shutil.rmtree(remote)

@@ -29,7 +29,7 @@ def says(text, status=0):
     return f"printf '%s\\n' {shlex.quote(text)}; exit {status}"
 
 
-def nvidia_smi(path, gpus, driver, topology="", peers="", processes=""):
+def nvidia_smi(path, gpus, driver, topology="", peers="", processes="", listing=""):
     """`gpus` are (name, compute capability). Drivers before 510 do not know that field."""
     rows = [
         f"{index}, {name}, GPU-{index:04}-aaaa, 0x000010DE, 11441, {driver}"
@@ -44,6 +44,7 @@ def nvidia_smi(path, gpus, driver, topology="", peers="", processes=""):
         "*compute-apps*": says(processes),
         "*-p2p*": says(peers),
         "topo*": says(topology),
+        "-L": says(listing),
     }
     cases = "".join(f"{pattern}) {answer} ;;\n" for pattern, answer in answers.items())
     return script(path, f'case "$*" in\n{cases}esac')

@@ -62,7 +62,7 @@ def _client() -> "Client":
     from rattler.networking import RetryMiddleware
 
     # It reads its settings from the process's variables as it is made.
-    os.environ.update(network.for_rattler())
+    os.environ.update(network.variables())
     return Client([RetryMiddleware(3)], timeout=_PACKAGE_TIMEOUT_SECONDS)
 
 

@@ -54,6 +54,7 @@ def commit(step: Step, repository: str, commit_id: str, archive: Path) -> None:
     clone = archive.with_suffix(".git")
     git: list[str | Path] = ["git", "--git-dir", clone]
     env = process.clean_environment(
+        **network.variables(),
         GIT_TERMINAL_PROMPT="0",
         GIT_HTTP_LOW_SPEED_LIMIT="1",
         GIT_HTTP_LOW_SPEED_TIME=str(int(STALL_SECONDS)),
@@ -72,9 +73,16 @@ def commit(step: Step, repository: str, commit_id: str, archive: Path) -> None:
 def _stream(step: Step, url: str, path: Path) -> None:
     import requests
 
-    # The system's certificates, and not those that requests brings: a site adds its own there.
-    verify = network.system_certificates() or True
-    response = requests.get(url, stream=True, timeout=STALL_SECONDS, verify=verify)
+    settings = network.variables()
+    proxy = settings.get(f"{url.partition(':')[0]}_proxy")
+    is_direct = not proxy or requests.utils.should_bypass_proxies(url, None)
+    response = requests.get(
+        url,
+        stream=True,
+        timeout=STALL_SECONDS,
+        verify=settings.get("SSL_CERT_FILE", True),
+        proxies=None if is_direct else {"all": str(proxy)},
+    )
     with response, path.open("wb") as stream:
         response.raise_for_status()
         promised = int(response.headers.get("Content-Length") or 0)

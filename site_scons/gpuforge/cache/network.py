@@ -1,11 +1,13 @@
-"""What pip.conf and .condarc say about the network, for clients that read neither."""
+"""What the system, pip.conf and .condarc say about the network, for every client alike."""
 
 import configparser
+import functools
 import os
 import ssl
+import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from gpuforge.base import files
 
@@ -16,6 +18,7 @@ _CONDA_FILES = (
     "~/.config/conda/.condarc",
     "~/.condarc",
 )
+_SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _CHANNEL = "conda-forge"
 
 
@@ -40,25 +43,29 @@ def for_uv() -> dict[str, str]:
     settings = {variable: " ".join((pip_setting(n) or "").split()) for n, variable in names.items()}
     if settings["UV_INDEX"]:
         settings["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # As pip searches several indexes.
-    # Left to itself, uv trusts only the authorities that it was built with.
-    settings["SSL_CERT_FILE"] = pip_setting("cert") or system_certificates() or ""
-    settings |= dict.fromkeys(
-        ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), pip_setting("proxy") or ""
-    )
-    return {name: value for name, value in settings.items() if value}
+    return variables(for_pip=True) | {name: value for name, value in settings.items() if value}
 
 
-def system_certificates() -> str | None:
-    """A Python from conda-forge knows only its own."""
-    places = (
-        *(
-            os.environ.get(name)
-            for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-        ),
-        *("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"),
-        ssl.get_default_verify_paths().cafile,
-    )
-    return next((place for place in places if place and Path(place).is_file()), None)
+def variables(*, for_pip: bool = False) -> dict[str, str]:
+    """The proxy and the authorities, as every client reads them. The user's own proxy stays."""
+    found = {}
+    for scheme in ("http", "https"):
+        own = (os.environ.get(f"{scheme}_proxy"), os.environ.get(f"{scheme.upper()}_PROXY"))
+        written = [_mapping(_condarc(), "proxy_servers").get(scheme), pip_setting("proxy")]
+        if proxy := next(filter(None, [*own, *(written[::-1] if for_pip else written)]), None):
+            found[f"{scheme}_proxy"] = str(proxy) if "://" in str(proxy) else f"http://{proxy}"
+    if authorities := certificates():
+        found |= dict.fromkeys(("SSL_CERT_FILE", "GIT_SSL_CAINFO"), authorities)
+    return found
+
+
+def certificates() -> str | None:
+    """One file with the system's, pip's and conda's. Each client would trust only its own."""
+    names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+    named = [*map(os.environ.get, names), pip_setting("cert"), _condarc().get("ssl_verify")]
+    system = _existing([*_SYSTEM_CERTIFICATES, ssl.get_default_verify_paths().cafile])[:1]
+    places = tuple(dict.fromkeys([*system, *_existing(named)]))
+    return _joined(places).name if len(places) > 1 else next(iter(places), None)
 
 
 def conda_channel() -> str:
@@ -75,16 +82,17 @@ def conda_channel() -> str:
     return os.environ.get("GPUFORGE_CONDA_CHANNEL") or str(next(iter(found), _CHANNEL))
 
 
-def for_rattler() -> dict[str, str]:
-    """It reads only the process's variables, and those that the user has set stay."""
-    settings, found = _condarc(), {}
-    for scheme, proxy in _mapping(settings, "proxy_servers").items():
-        if scheme in ("http", "https") and not os.environ.get(f"{scheme.upper()}_PROXY"):
-            found[f"{scheme}_proxy"] = os.environ.get(f"{scheme}_proxy") or str(proxy)
-    authority = os.path.expanduser(str(settings.get("ssl_verify")))  # noqa: PTH111
-    if certificates := authority if Path(authority).is_file() else system_certificates():
-        found["SSL_CERT_FILE"] = certificates
-    return found
+def _existing(places: list[Any]) -> list[str]:
+    expanded = (os.path.expanduser(place) for place in places if isinstance(place, str))  # noqa: PTH111
+    return [place for place in expanded if os.path.isfile(place)]  # noqa: PTH113
+
+
+@functools.cache
+def _joined(places: tuple[str, ...]) -> IO[str]:
+    """It lasts as long as this run."""
+    joined = tempfile.NamedTemporaryFile("w", prefix="gpuforge-", suffix=".pem")  # noqa: SIM115
+    print(*map(_text, places), sep="\n", file=joined, flush=True)
+    return joined
 
 
 def _condarc() -> dict[str, Any]:

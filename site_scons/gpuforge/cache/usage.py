@@ -46,9 +46,14 @@ def in_use(root: Path, out: Out) -> Iterator[None]:
     """Held through a run, which has yet to record what it uses."""
     with _locked(root, fcntl.LOCK_SH, "prune"):
         _note_earlier(root)
-        user = User(out.root, socket.gethostname())
-        records.save(root / _USERS / f"{records.digest(user)}.json", user)
+        _register(root, out)
         yield
+
+
+def follow(root: Path, out: Out) -> None:
+    """A build folder that has been moved or copied is known again from its next run."""
+    if out.uses("any").parent.is_dir() and os.access(root / _USERS, os.W_OK):
+        _register(root, out)
 
 
 @contextmanager
@@ -63,9 +68,10 @@ def record(out: Out, step: str, used: Iterable[Path], earlier: Iterable[str]) ->
     records.save(out.uses(step), sorted(own.union(*(_read(out.uses(name)) for name in earlier))))
 
 
-def entries(root: Path) -> list[Entry]:
+def entries(root: Path, *, is_shared: bool = False) -> list[Entry]:
+    """Those who only read a shared cache leave no trace in it."""
     users: dict[Path, list[str]] = {}
-    absent = []
+    absent = ["perhaps those who have it as shared_cache"] if is_shared else []
     for user in (records.load(path, User) for path in _registered(root)):
         if not user.out.is_dir() and user.host != socket.gethostname():
             absent.append(f"perhaps {user.out} on {user.host}")
@@ -113,6 +119,11 @@ def _note_earlier(root: Path) -> None:
     """Release 68a1bd4 recorded no users, so its entries may have some that nobody knows."""
     if not (root / _USERS / _EARLIER).exists():
         records.save(root / _USERS / _EARLIER, _names(root))
+
+
+def _register(root: Path, out: Out) -> None:
+    user = User(out.root, socket.gethostname())
+    records.save(root / _USERS / f"{records.digest(user)}.json", user)
 
 
 def _registered(root: Path) -> list[Path]:

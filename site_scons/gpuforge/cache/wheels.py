@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from packaging.version import Version
 
@@ -67,8 +68,9 @@ def pip_settings(cache: Cache) -> dict[str, str]:
     moving = ("PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_REQUIRE_VIRTUALENV")
     kept = {n: v for n, v in os.environ.items() if n.startswith("PIP_") and n not in moving}
     quiet = dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_PYTHON_VERSION_WARNING"), "1")
-    if certificates := network.pip_setting("cert") or network.system_certificates():
-        kept["PIP_CERT"] = certificates
+    kept |= network.variables(for_pip=True)
+    if "SSL_CERT_FILE" in kept:
+        kept["PIP_CERT"] = kept["SSL_CERT_FILE"]
     if config := os.environ.get("XDG_CONFIG_HOME"):
         kept["XDG_CONFIG_HOME"] = config
     return kept | quiet | {"PIP_USER": "0", "PIP_CACHE_DIR": str(cache.writable("stores", "pip"))}
@@ -91,7 +93,17 @@ def _install(cache: Cache, arguments: Sequence[str | Path], cwd: Path | None = N
 def _try_install(cache: Cache, arguments: Sequence[str | Path], cwd: Path | None) -> process.Reply:
     with cache.workspace("stores", "wheels"):
         command = [_uv(), "pip", "install", *arguments]
-        return cache.step.attempt(command, env=_environment(cache), cwd=cwd)
+        env = _environment(cache)
+        reply = cache.step.attempt(command, env=env, cwd=cwd)
+        # pip passes over a further index that does not answer, and old servers list dead ones.
+        further = env.get("UV_INDEX", "").split()
+        dead = [
+            url for url in further if f"{urlsplit(url).netloc.rpartition('@')[2]}/" in reply.output
+        ]
+        if reply.ok or not dead or "Failed to fetch" not in reply.output:
+            return reply
+        env["UV_INDEX"] = " ".join(url for url in further if url not in dead)
+        return cache.step.attempt(command, env=env, cwd=cwd)
 
 
 def _uv() -> str:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from gpuforge.base import files, locking, records, registry
 from gpuforge.base.findings import Stop, error, has_error
 from gpuforge.base.layout import BUNDLE, Out
+from gpuforge.cache import usage
 from gpuforge.engine import install_manifest
 from gpuforge.export.bundle import manifest, unpacked
 from gpuforge.host import collected, probe
@@ -32,6 +33,7 @@ def claim(request: Request) -> None:
     check_folders(request)
     _held_until_exit.enter_context(locking.exclusive(request.out.state / "lock", request.out.root))
     _take_over_from_release(request.out)
+    usage.follow(request.cache, request.out)
 
 
 def check_folders(request: Request) -> None:

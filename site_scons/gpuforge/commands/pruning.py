@@ -1,6 +1,7 @@
 """`cache` and `prune`."""
 
 from contextlib import nullcontext
+from pathlib import Path
 
 from gpuforge.base import console, files
 from gpuforge.cache import usage
@@ -8,8 +9,8 @@ from gpuforge.options.request import Request
 
 
 def show(request: Request) -> None:
-    for root in filter(None, (request.options.shared_cache, request.cache)):
-        entries = usage.entries(root)
+    for root in dict.fromkeys(filter(None, (request.options.shared_cache, request.cache))):
+        entries = _entries(request, root)
         sizes, rows = list(usage.sizes(entries)), [("entry", "size", "holds", "used by")]
         for entry, size in zip(entries, sizes, strict=True):
             path, users = entry.paths[0], ", ".join(entry.users) or "nothing"
@@ -24,7 +25,7 @@ def prune(request: Request, *, dry_run: bool) -> None:
     root = request.cache
     with nullcontext() if dry_run or not root.is_dir() else usage.alone(root):
         # Those that stay come first, so that the files they share are not counted as freed.
-        entries = sorted(usage.entries(root), key=lambda entry: not entry.users)
+        entries = sorted(_entries(request, root), key=lambda entry: not entry.users)
         sized = zip(entries, list(usage.sizes(entries)), strict=True)
         unused = [(entry, size) for entry, size in sized if not entry.users]
         verb = "Would remove" if dry_run else "Removed"
@@ -34,6 +35,11 @@ def prune(request: Request, *, dry_run: bool) -> None:
             console.say(f"{verb} {files.printable(entry.paths[0])} ({_in_words(size)})")
     freed, kept = _in_words(sum(size for _, size in unused)), len(entries) - len(unused)
     console.say(f"{verb} {freed}, and {kept} stay; `{request.follow_up('cache')}` says for whom")
+
+
+def _entries(request: Request, root: Path) -> list[usage.Entry]:
+    shared = request.options.shared_cache
+    return usage.entries(root, is_shared=bool(shared and shared.resolve() == root.resolve()))
 
 
 def _in_words(size: int) -> str:

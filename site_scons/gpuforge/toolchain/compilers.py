@@ -1,5 +1,7 @@
 """The compilers that a plan chose, at exact versions and paths."""
 
+import os
+import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from gpuforge.host.machine import under, version_in
 from gpuforge.plan.choices import Cuda, Cudnn, Gcc
 from gpuforge.toolchain import cuda as nvidia
 from gpuforge.toolchain import views
+
+_PACKAGES = {"find": "findutils", "xargs": "findutils", "grep": "grep", "sed": "sed", "awk": "gawk"}
 
 
 @dataclass(frozen=True)
@@ -72,20 +76,27 @@ def _compiler(cache: Cache, gcc: Gcc) -> Toolchain:
         path = found.path
         if "g++" not in path.name:  # Old Makefiles refuse any other name, such as c++.
             path = views.of_links(cache, {"bin/g++": path}) / "bin/g++"
-        return Toolchain(path, found.version, found.stamp, _make(cache))
+        return Toolchain(path, found.version, found.stamp, _lacking_tools(cache, with_make=True))
     prefix = _conda_compiler(cache, gcc.version.major)
     path = under(prefix, "bin/*-conda*-g++")[0]
     version = version_in(cache.step.run([path, "-dumpfullversion"])) or gcc.version
-    return Toolchain(path, version, None, (prefix / "bin",), prefix / "lib")
+    tool_dirs = (prefix / "bin", *_lacking_tools(cache, with_make=False))
+    return Toolchain(path, version, None, tool_dirs, prefix / "lib")
 
 
-def _make(cache: Cache) -> tuple[Path, ...]:
-    """Before 4.2, make takes the job budget's pipe for broken, since it does not block."""
-    version = version_in(process.ask(["make", "--version"]).output)
-    if version and version >= Version("4.2"):
+def _lacking_tools(cache: Cache, *, with_make: bool) -> tuple[Path, ...]:
+    """A folder with what Makefiles call and this server lacks."""
+    path = os.pathsep.join(process.SYSTEM_PATH)
+    lacking = {name: of for name, of in _PACKAGES.items() if not shutil.which(name, path=path)}
+    # Before 4.2, make takes the job budget's pipe for broken, since it does not block.
+    version = version_in(process.ask(["make", "--version"]).output) if with_make else None
+    if with_make and (version is None or version < Version("4.2")):
+        lacking["make"] = "make"
+    if not lacking:
         return ()
-    prefix = conda.environment(cache, "make", "make", ["make"])
-    return (views.of_links(cache, {"bin/make": prefix / "bin/make"}) / "bin",)
+    prefix = conda.environment(cache, "tools", ", ".join(lacking), sorted({*lacking.values()}))
+    links = {f"bin/{name}": prefix / "bin" / name for name in lacking}
+    return (views.of_links(cache, links) / "bin",)
 
 
 def _conda_compiler(cache: Cache, major: int) -> Path:
