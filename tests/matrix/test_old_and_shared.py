@@ -13,6 +13,7 @@ from gpuforge.cache import network, sources
 from tests.support import checkout, old_server, packages, wheels
 from tests.support.chroot import Chroot
 from tests.support.command import execute
+from tests.support.machines import touch
 
 MODULES = {
     "lmod": "/usr/share/lmod/lmod/init/bash",
@@ -85,14 +86,15 @@ def test_two_users_on_centos_7s_glibc_with_no_python_compiler_or_git(tmp_path, r
 def test_the_modulefile_in_lmod_and_environment_modules(project, tmp_path, row):
     out = tmp_path / "my $[out]"
     project.run("caffe", "tf", f"out={out}")
-    system = Chroot(tmp_path / "bookworm", "bookworm", MODULES)
+    system = Chroot(tmp_path / "bookworm", "bookworm", ["ca-certificates"])
     system.mounts = {str(path): str(path) for path in (tmp_path, packages.CACHE)}
     (tmp_path / "modules/gpuforge").mkdir(parents=True)
     (tmp_path / "modules/gpuforge/1").symlink_to(out / "modulefile")
     show = "printenv PATH CC CXX CAFFE_ROOT CMAKE_PREFIX_PATH PKG_CONFIG_PATH || true"
     bash = 'bash -ec "$SCRIPT"'
     wanted = system.run(bash, SCRIPT=f'. "$OUT/activate"; {show}', OUT=str(out))
-    for start in MODULES.values():
+    for package, start in MODULES.items():
+        system.run(f"apt-get install -y --no-install-recommends {package}")
         load = f". {start}; module use {tmp_path}/modules; module load gpuforge"
         assert system.run(bash, SCRIPT=f"{load}; {show}") == wanted
         system.run(
@@ -119,8 +121,11 @@ def test_apptainer_builds_the_definition(project, tmp_path, row):
         "cwd": project.out,
         "env": {"PATH": f"{tools}:/usr/sbin:/usr/bin:/bin", "HOME": tmp_path},
     }
-    execute([tools / "apptainer", "build", "--sandbox", image, "local.def"], **how)
-    inside = [tools / "apptainer", "exec", "--writable-tmpfs", image]
+    # As for a user without root, it runs in a user namespace.
+    apptainer = ["unshare", "--map-root-user", tools / "apptainer"]
+    touch(base.root / "etc/apt/apt.conf.d/one-user", 'APT::Sandbox::User "root";\n')
+    execute([*apptainer, "build", "--sandbox", image, "local.def"], **how)
+    inside = [*apptainer, "exec", "--writable-tmpfs", image]
     assert "caffe version" in execute([*inside, "caffe", "--version"], **how)
     output = execute([*inside, "gpuforge", "bench", "size=32"], **how)
     assert "Parity holds" in output
