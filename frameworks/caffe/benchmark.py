@@ -115,12 +115,14 @@ class CaffeDriver:
         steps = [
             line for line in training_log.iterations(reply.output) if line.number < trial.steps
         ]
+        kernels = training_log.kernel_mismatches(reply.output)
+        kernels += training_log.kernel_verdicts(reply.output)
         return Trace(
             times=[line.seconds for line in steps],
             losses=[line.loss for line in steps],
             parameters=None,
             peak_megabytes=reply.peak_megabytes,
-            notes=tuple(f"Caffe: {line}." for line in training_log.kernel_mismatches(reply.output)),
+            notes=tuple(f"Caffe: {line}." for line in kernels),
             reducer=self.gpus.multi_gpu if len(trial.team.gpus) > 1 else None,
         )
 

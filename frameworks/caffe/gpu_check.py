@@ -76,5 +76,5 @@ def _check(context: Context, root: Path, team: Gpus, has_lmdb: bool) -> str:
 
 def _trains(context: Context, root: Path, gpus: Sequence[Gpu]) -> None:
     if mismatches := training_log.kernel_mismatches(verify.trains(context, root, gpus)):
-        message = "our depthwise kernel does not match Caffe's, so Caffe's is used"
+        message = "a kernel of ours does not match Caffe's, so Caffe's is used"
         context.step.report(warning("kernel-mismatch", message, "please report it", *mismatches))

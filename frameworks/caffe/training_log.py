@@ -42,5 +42,11 @@ def accuracy(log: str) -> float | None:
     return float(scores[-1]) if scores else None
 
 
+def kernel_verdicts(log: str) -> list[str]:
+    """Each kernel's trial against the stock one, once for GPUs that agree."""
+    found = re.findall(r"gpuforge: (the \w+ kernel is (?:not )?used) on GPU \d+(: .*)", log)
+    return list(dict.fromkeys(map("".join, found)))
+
+
 def kernel_mismatches(log: str) -> list[str]:
     return re.findall(r"gpuforge: (the \w+ kernel differs .*)", log)

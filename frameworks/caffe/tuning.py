@@ -4,19 +4,18 @@ A hook goes only into a layer whose code is upstream's to the token. A fork that
 layer keeps its own, since ours would silently undo the change.
 """
 
-import hashlib
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from frameworks.caffe import source
+from frameworks.caffe import hooking, net_tuning, source
 from frameworks.caffe.config import Config
 from frameworks.caffe.source import Tree
-from gpuforge.base import files
+from gpuforge.base import files, records
 
 CPU_KERNELS = "src/caffe/gpuforge/cpu_kernels.cpp"
 _OVERLAY = Path(__file__).parent / "tuned"
 _SHARED = Path(__file__).parents[1] / "native"
+_FACTORY = "src/caffe/layer_factory.cpp"
 _HOOKS = "gpuforge::Hooks<Dtype>"
 _CONVOLUTION = (
     f"typename {_HOOKS}::Convolution{{this->group_, this->channels_, this->num_output_, "
@@ -56,8 +55,8 @@ LAYERS = (
         {
             ("conv_layer.cpp", "Forward_cpu"): _CONVOLUTION % "false" + ".Forward(bottom, top)",
             ("conv_layer.cpp", "Backward_cpu"): _CONVOLUTION % "false" + _CONVOLUTION_BACKWARD,
-            ("conv_layer.cu", "Forward_gpu"): _CONVOLUTION % "true" + ".Forward(bottom, top)",
-            ("conv_layer.cu", "Backward_gpu"): _CONVOLUTION % "true" + _CONVOLUTION_BACKWARD,
+            ("conv_layer.cu", "Forward_gpu"): _CONVOLUTION % "false" + ".Forward(bottom, top)",
+            ("conv_layer.cu", "Backward_gpu"): _CONVOLUTION % "false" + _CONVOLUTION_BACKWARD,
         },
         (
             ("conv_layer.cpp", "compute_output_shape"),
@@ -109,40 +108,65 @@ def apply(tree: Tree, config: Config) -> list[str]:
     tuned = [layer for layer in LAYERS if digest(tree, layer) == layer.digest]
     if not tuned or "include/caffe/layers/conv_layer.hpp" not in tree:
         return []
+    names = [layer.name for layer in tuned]
+    parts = net_tuning.suited(tree, names)
+    if "Convolution" in names and (forks := _forks_depthwise(tree)):
+        tuned.append(forks)
     for layer in tuned:
         for (name, function), call in layer.hooks.items():
-            _insert(tree, f"src/caffe/layers/{name}", _definition(function), f"if ({call}) return;")
-    tree |= source.read(_OVERLAY, list(files.walk(_OVERLAY)))
-    shared = source.read(_SHARED, ["launch.h", "depthwise.h", "depthwise_cpu.h", "depthwise_gpu.h"])
-    tree |= {f"include/gpuforge/{name}": text for name, text in shared.items()}
-    if LAYERS[0] in tuned:
+            hooking.insert(tree, _path(name), function, f"if ({call}) return;", "hooks")
+    for part in parts:
+        part.edit(tree)
+    if "Convolution" in names:
         own = "return shared_ptr<Layer<Dtype> >(new ConvolutionLayer<Dtype>(param));"
         statement = f"if ({_HOOKS}::AvoidsCudnn(param.convolution_param())) {own}"
-        _insert(tree, "src/caffe/layer_factory.cpp", r"\bGetConvolutionLayer\([^{;]*\{", statement)
+        hooking.insert(tree, _FACTORY, "GetConvolutionLayer", statement, "hooks")
+    _add_sources(tree, config, names, parts)
     # -march is left alone: the kernels choose their instructions when the library is loaded.
     flags = "-O3 -fno-trapping-math"
     if config.toolchain.compiler_version.major >= 5:
         flags += " -fopenmp-simd"
     tree["Makefile"] += f"\n%/gpuforge/cpu_kernels.o: CXXFLAGS += {flags}\n"
-    return [layer.name for layer in tuned]
+    return [layer.name for layer in tuned] + [part.name for part in parts]
 
 
 def digest(tree: Tree, layer: Layer) -> str:
-    bodies = []
-    for name, function in (*layer.hooks, *layer.relies_on):
-        text = re.sub(
-            r"//[^\n]*|/\*.*?\*/", "", tree.get(f"src/caffe/layers/{name}", ""), flags=re.S
-        )
-        found = re.search(_definition(function) + r".*?\n\}", text, re.S)
-        bodies.append("".join(found[0].split()) if found else "")
-    return hashlib.sha256("\n".join(bodies).encode("latin-1")).hexdigest()[:12]
+    places = (*layer.hooks, *layer.relies_on)
+    return hooking.digest(tree, [(_path(name), function) for name, function in places])
 
 
-def _definition(function: str) -> str:
-    return rf"Layer<Dtype>::{function}\([^{{;]*\{{"
+def _path(name: str) -> str:
+    return f"src/caffe/layers/{name}"
 
 
-def _insert(tree: Tree, name: str, anchor: str, statement: str) -> None:
-    source.edit(tree, name, anchor, rf"\g<0> {statement}", count=1)
-    if "gpuforge/hooks.hpp" not in tree[name]:
-        source.edit(tree, name, "^(?=namespace caffe)", '#include "gpuforge/hooks.hpp"\n', count=1)
+def _forks_depthwise(tree: Tree) -> Layer | None:
+    """The layer that MobileNet's forks add: a Convolution with GPU code of its own."""
+    registered = "REGISTER_LAYER_CLASS(DepthwiseConvolution)"
+    found = (Path(name) for name, text in tree.items() if registered in text)
+    path = next((path for path in found if _path(path.name) == str(path)), None)
+    if path is None or _path(f"{path.stem}.cu") not in tree:
+        return None
+    shape, forward = "compute_output_shape", "Forward_cpu"
+    theirs, stock = (
+        hooking.digest(tree, [(name, shape), (name, forward), (name, "Backward_cpu")])
+        for name in (str(path), _path("conv_layer.cpp"))
+    )
+    hooks = {
+        (path.stem + Path(name).suffix, function): call.replace("false}", "true}")
+        for (name, function), call in LAYERS[0].hooks.items()
+    }
+    return Layer("DepthwiseConvolution", "", hooks) if theirs == stock else None
+
+
+def _add_sources(
+    tree: Tree, config: Config, layers: list[str], parts: list[net_tuning.Part]
+) -> None:
+    unused = {part.source for part in net_tuning.PARTS if part not in parts}
+    unused |= set() if "Convolution" in layers else {"src/caffe/gpuforge/convolution.cpp"}
+    ours = source.read(_OVERLAY, [name for name in files.walk(_OVERLAY) if name not in unused])
+    shared = source.read(_SHARED, [path.name for path in _SHARED.glob("*.h")])
+    ours |= {f"include/gpuforge/{name}": text for name, text in shared.items()}
+    # A kernel's trial on a GPU holds for as long as this name does.
+    build = records.digest(sorted(ours.items()), config.text)
+    macros = [f'GPUFORGE_BUILD "{build}"', *(["GPUFORGE_TUNES_CLIP"] if "Clip" in layers else [])]
+    tree |= ours | {"include/gpuforge/build.hpp": "".join(f"#define {one}\n" for one in macros)}

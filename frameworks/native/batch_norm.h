@@ -58,29 +58,49 @@ struct Parameters {
 
 // Sums are of x - shift, where the shift is one of the channel's values. Without it, a mean that
 // is large beside the deviation would cancel the variance away.
-GPUFORGE_BODY void Moments(double sum, double squares, float shift, int count, float* mean,
-                           float* variance) {
+template <typename T>
+GPUFORGE_BODY void Moments(double sum, double squares, T shift, int count, T* mean, T* variance) {
   const double shifted = sum / count, spread = squares / count - shifted * shifted;
-  *mean = static_cast<float>(shift + shifted);
-  *variance = static_cast<float>(spread < 0 ? 0 : spread);
+  *mean = static_cast<T>(shift + shifted);
+  *variance = static_cast<T>(spread < 0 ? 0 : spread);
 }
 
-// Calls visit(index, x, dy) for each of a thread's values. Several are read before any is visited:
-// a load that waits behind a store leaves the memory idle. `dy` may be null.
-template <typename Visit>
-GPUFORGE_BODY void Walk(const Shape& shape, int thread, const float* x, const float* dy, Visit visit) {
+// Calls visit(index, a, b, c) for each of a thread's values. Several are read before any is visited:
+// a load that waits behind a store leaves the memory idle. `b` and `c` may be null.
+template <typename T, typename Visit>
+GPUFORGE_BODY void Walk(const Shape& shape, int thread, const T* a, const T* b, const T* c, Visit visit) {
   const int kAhead = 8;
   const size_t step = shape.parts(), size = shape.size();
   for (size_t first = thread; first < size; first += kAhead * step) {
-    float xs[kAhead], dys[kAhead];
+    T as[kAhead], bs[kAhead], cs[kAhead];
     GPUFORGE_UNROLL for (int k = 0; k < kAhead; ++k) {
       const size_t i = first + k * step;
-      xs[k] = i < size ? x[i] : 0.f;
-      dys[k] = i < size && dy ? dy[i] : 0.f;
+      as[k] = i < size ? a[i] : T(0);
+      bs[k] = i < size && b ? b[i] : T(0);
+      cs[k] = i < size && c ? c[i] : T(0);
     }
     GPUFORGE_UNROLL for (int k = 0; k < kAhead; ++k) {
-      if (first + k * step < size) visit(first + k * step, xs[k], dys[k]);
+      if (first + k * step < size) visit(first + k * step, as[k], bs[k], cs[k]);
     }
+  }
+}
+
+// By channel, which is how they are joined.
+template <typename T>
+GPUFORGE_BODY void StorePart(const Shape& shape, int thread, T first, T second, T* parts) {
+  const int slice = shape.ChannelOf(thread) * shape.slices() + thread / shape.columns();
+  const int part = slice * shape.inner + thread % shape.inner;
+  parts[2 * part] = first;
+  parts[2 * part + 1] = second;
+}
+
+template <typename T>
+GPUFORGE_BODY void AddParts(const Shape& shape, int c, int lane, int lanes, const T* parts, double* sums) {
+  const int count = shape.slices() * shape.inner;
+  const T* own = parts + 2 * c * count;
+  for (int part = lane; part < count; part += lanes) {
+    sums[0] += own[2 * part];
+    sums[1] += own[2 * part + 1];
   }
 }
 
@@ -95,16 +115,13 @@ struct SumParts {
     const int c = shape.ChannelOf(thread);
     const Channel channel = dy ? parameters[c] : Channel{x[c * shape.inner], 1.f, 1.f, 0.f};
     float first = 0, second = 0;
-    Walk(shape, thread, x, dy, [&](size_t, float value, float gradient) {
+    Walk<float>(shape, thread, x, dy, nullptr, [&](size_t, float value, float gradient, float) {
       const float normal = channel.Normalise(value);
       const float term = dy ? channel.Passed(value, gradient) : normal;
       first += term;
       second += term * normal;
     });
-    // By channel, which is how they are joined.
-    const int part = (c * shape.slices() + thread / shape.columns()) * shape.inner + thread % shape.inner;
-    parts[2 * part] = first;
-    parts[2 * part + 1] = second;
+    StorePart(shape, thread, first, second, parts);
   }
 };
 
@@ -117,12 +134,7 @@ struct JoinParts {
   float *first, *second;
 
   GPUFORGE_BODY void operator()(int c, int lane, double* sums) const {
-    const int count = shape.slices() * shape.inner;
-    const float* own = parts + 2 * c * count;
-    for (int part = lane; part < count; part += kLanes) {
-      sums[0] += own[2 * part];
-      sums[1] += own[2 * part + 1];
-    }
+    AddParts(shape, c, lane, kLanes, parts, sums);
   }
   GPUFORGE_BODY void Finish(int c, const double* sums) const {
     if (x) {
@@ -142,7 +154,9 @@ struct WriteOutput {
 
   GPUFORGE_BODY void operator()(int thread) const {
     const Channel channel = parameters[shape.ChannelOf(thread)];
-    Walk(shape, thread, x, nullptr, [&](size_t i, float value, float) { y[i] = channel.Output(value); });
+    Walk<float>(shape, thread, x, nullptr, nullptr, [&](size_t i, float value, float, float) {
+      y[i] = channel.Output(value);
+    });
   }
 };
 
@@ -157,7 +171,7 @@ struct WriteGradient {
     const Channel channel = parameters[c];
     const float share = 1.f / shape.per_channel();
     const float mean_passed = doffset[c] * share, mean_product = dscale[c] * share;
-    Walk(shape, thread, x, dy, [&](size_t i, float value, float gradient) {
+    Walk<float>(shape, thread, x, dy, nullptr, [&](size_t i, float value, float gradient, float) {
       dx[i] = channel.Gradient(value, gradient, mean_passed, mean_product);
     });
   }

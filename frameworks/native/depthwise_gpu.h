@@ -1,5 +1,5 @@
-// Launches a depthwise convolution. The 3x3 ones that nets are made of have bodies of their own, in
-// which a thread takes a strip of rows in one column: it reads each value once for all its taps, and
+// Launches a depthwise convolution. The 3x3 and 5x5 ones that nets are made of have bodies of their own,
+// in which a thread takes a strip of rows in one column: it reads each value once for all its taps, and
 // pays for its index arithmetic once.
 #ifndef GPUFORGE_DEPTHWISE_GPU_H_
 #define GPUFORGE_DEPTHWISE_GPU_H_
@@ -30,31 +30,31 @@ struct Strips {
 };
 
 // Calls use(row of the strip, tap, input value) for each product of the outputs from (top, x) down.
-template <int kStride, typename T, typename Use>
+template <int kSize, int kStride, typename T, typename Use>
 GPUFORGE_BODY void EachProduct(const Shape& shape, const Plane& input, const T* values, int top, int x, Use use) {
-  GPUFORGE_UNROLL for (int y = 0; y < (kStrip - 1) * kStride + 3; ++y) {
-    GPUFORGE_UNROLL for (int kx = 0; kx < 3; ++kx) {
+  GPUFORGE_UNROLL for (int y = 0; y < (kStrip - 1) * kStride + kSize; ++y) {
+    GPUFORGE_UNROLL for (int kx = 0; kx < kSize; ++kx) {
       const T value = input.Read(values, top * kStride - shape.y.pad + y, x * kStride - shape.x.pad + kx);
-      GPUFORGE_UNROLL for (int ky = 0; ky < 3; ++ky) {
+      GPUFORGE_UNROLL for (int ky = 0; ky < kSize; ++ky) {
         const int row = (y - ky) / kStride;
-        if (y >= ky && (y - ky) % kStride == 0 && row < kStrip) use(row, ky * 3 + kx, value);
+        if (y >= ky && (y - ky) % kStride == 0 && row < kStrip) use(row, ky * kSize + kx, value);
       }
     }
   }
 }
 
-template <typename T, int kStride>
-struct Forward3x3 {
+template <typename T, int kSize, int kStride>
+struct ForwardStrips {
   Forward<T> t;
   Strips s;
 
   GPUFORGE_BODY void operator()(unsigned thread) const {
     const unsigned strip = thread / s.output.width, plane = strip / s.each, c = plane % t.shape.channels;
     const int x = thread % s.output.width, top = strip % s.each * kStrip;
-    const T* weights = t.weights + c * 9;
+    const T* weights = t.weights + c * kSize * kSize;
     T sums[kStrip] = {};
-    EachProduct<kStride>(t.shape, s.input, t.input + plane * s.input.area(), top, x,
-                         [&](int row, int tap, T value) { sums[row] += weights[tap] * value; });
+    EachProduct<kSize, kStride>(t.shape, s.input, t.input + plane * s.input.area(), top, x,
+                                [&](int row, int tap, T value) { sums[row] += weights[tap] * value; });
     const T bias = t.bias ? t.bias[c] : T(0);
     T* output = t.output + plane * s.output.area() + top * s.output.width + x;
     GPUFORGE_UNROLL for (int row = 0; row < kStrip; ++row) {
@@ -64,10 +64,10 @@ struct Forward3x3 {
 };
 
 // A group for each channel and part.
-template <typename T, int kStride>
-struct SumParts3x3 {
+template <typename T, int kSize, int kStride>
+struct SumStrips {
   typedef T Number;
-  enum { kSums = 10 };
+  enum { kSums = kSize * kSize + 1 };
   Backward<T> t;
   Strips s;
   int count;
@@ -81,10 +81,10 @@ struct SumParts3x3 {
       T gradients[kStrip];
       GPUFORGE_UNROLL for (int row = 0; row < kStrip; ++row) {
         gradients[row] = s.output.Read(t.doutput + plane * s.output.area(), top + row, x);
-        sums[9] += gradients[row];
+        sums[kSums - 1] += gradients[row];
       }
-      EachProduct<kStride>(t.shape, s.input, t.input + plane * s.input.area(), top, x,
-                           [&](int row, int tap, T value) { sums[tap] += gradients[row] * value; });
+      EachProduct<kSize, kStride>(t.shape, s.input, t.input + plane * s.input.area(), top, x,
+                                  [&](int row, int tap, T value) { sums[tap] += gradients[row] * value; });
     }
   }
   GPUFORGE_BODY void Finish(int group, const T* sums) const {
@@ -94,8 +94,8 @@ struct SumParts3x3 {
 
 // Its strips are kStride times as long, and begin where an output's window does, so that which tap
 // reaches which row is known when it is compiled.
-template <typename T, int kStride>
-struct InputGradient3x3 {
+template <typename T, int kSize, int kStride>
+struct InputGradientStrips {
   enum { kRows = kStrip * kStride };
   Backward<T> t;
   Strips s;
@@ -104,16 +104,16 @@ struct InputGradient3x3 {
     const unsigned strip = thread / s.input.width, plane = strip / s.each;
     const int x = thread % s.input.width, top = strip % s.each * kRows - t.shape.y.pad % kStride;
     const int first = (top + t.shape.y.pad) / kStride;
-    const T *weights = t.weights + plane % t.shape.channels * 9, *doutput = t.doutput + plane * s.output.area();
+    const T *weights = t.weights + plane % t.shape.channels * kSize * kSize, *doutput = t.doutput + plane * s.output.area();
     T sums[kRows] = {};
-    GPUFORGE_UNROLL for (int turn = 0; turn < 3; turn += kStride) {
+    GPUFORGE_UNROLL for (int turn = 0; turn < kSize; turn += kStride) {
       const int kx = (x + t.shape.x.pad) % kStride + turn, column = (x + t.shape.x.pad - kx) / kStride;
-      if (kx >= 3) continue;
-      GPUFORGE_UNROLL for (int y = -2 / kStride; y < kStrip; ++y) {
+      if (kx >= kSize) continue;
+      GPUFORGE_UNROLL for (int y = (1 - kSize) / kStride; y < kStrip; ++y) {
         const T gradient = s.output.Read(doutput, first + y, column);
-        GPUFORGE_UNROLL for (int ky = 0; ky < 3; ++ky) {
+        GPUFORGE_UNROLL for (int ky = 0; ky < kSize; ++ky) {
           const int row = y * kStride + ky;
-          if (row >= 0 && row < kRows) sums[row] += weights[ky * 3 + kx] * gradient;
+          if (row >= 0 && row < kRows) sums[row] += weights[ky * kSize + kx] * gradient;
         }
       }
     }
@@ -124,46 +124,70 @@ struct InputGradient3x3 {
   }
 };
 
-inline bool Is3x3(const Shape& s, int stride) {
-  return s.y.kernel == 3 && s.x.kernel == 3 && s.y.dilation == 1 && s.x.dilation == 1 &&
-         s.y.stride == stride && s.x.stride == stride;
+template <int kSize, int kStride>
+struct ByStrips {
+  static bool Suits(const Shape& s) {
+    return s.y.kernel == kSize && s.x.kernel == kSize && s.y.dilation == 1 && s.x.dilation == 1 &&
+           s.y.stride == kStride && s.x.stride == kStride;
+  }
+
+  template <typename Launcher, typename T>
+  static void Run(const Launcher& launch, const Forward<T>& t, T*) {
+    const Strips s(t.shape, t.shape.y.output(), kStrip);
+    launch(t.shape.images * t.shape.channels * s.each * s.output.width, ForwardStrips<T, kSize, kStride>{t, s});
+  }
+
+  template <typename Launcher, typename T>
+  static void Run(const Launcher& launch, const Backward<T>& t, T* scratch) {
+    const Shape& shape = t.shape;
+    if (t.dweights || t.dbias) {
+      const Strips s(shape, shape.y.output(), kStrip);
+      launch.Sum(shape.channels * shape.parts(), SumStrips<T, kSize, kStride>{t, s, shape.parts(), scratch});
+    }
+    if (t.dinput) {
+      const Strips s(shape, shape.y.input + shape.y.pad % kStride, kStrip * kStride);
+      launch(shape.images * shape.channels * s.each * s.input.width, InputGradientStrips<T, kSize, kStride>{t, s});
+    }
+  }
+};
+
+struct ByValues {
+  template <typename Launcher, typename T>
+  static void Run(const Launcher& launch, const Forward<T>& t, T*) {
+    launch(t.shape.images * t.shape.channels * t.shape.output_plane(), t);
+  }
+
+  template <typename Launcher, typename T>
+  static void Run(const Launcher& launch, const Backward<T>& t, T* scratch) {
+    if (t.dweights || t.dbias) launch.Sum(t.shape.scratch(), SumParts<T>{t, scratch});
+    if (t.dinput) launch(t.shape.images * t.shape.channels * t.shape.input_plane(), InputGradient<T>{t});
+  }
+};
+
+template <typename Launcher, typename Task>
+void Choose(const Launcher& launch, const Task& t, float* scratch) {
+  if (ByStrips<3, 1>::Suits(t.shape)) return ByStrips<3, 1>::Run(launch, t, scratch);
+  if (ByStrips<3, 2>::Suits(t.shape)) return ByStrips<3, 2>::Run(launch, t, scratch);
+  if (ByStrips<5, 1>::Suits(t.shape)) return ByStrips<5, 1>::Run(launch, t, scratch);
+  if (ByStrips<5, 2>::Suits(t.shape)) return ByStrips<5, 2>::Run(launch, t, scratch);
+  ByValues::Run(launch, t, scratch);
+}
+
+// Double serves for checking gradients, which is not worth the time that strips take to compile.
+template <typename Launcher, typename Task>
+void Choose(const Launcher& launch, const Task& t, double* scratch) {
+  ByValues::Run(launch, t, scratch);
 }
 
 template <typename Launcher, typename T>
 void Run(const Launcher& launch, const Forward<T>& t) {
-  const Strips s(t.shape, t.shape.y.output(), kStrip);
-  const int planes = t.shape.images * t.shape.channels, columns = planes * s.each * s.output.width;
-  if (Is3x3(t.shape, 1)) return launch(columns, Forward3x3<T, 1>{t, s});
-  if (Is3x3(t.shape, 2)) return launch(columns, Forward3x3<T, 2>{t, s});
-  launch(planes * s.output.area(), t);
-}
-
-template <typename Launcher, typename T>
-void RunSumParts(const Launcher& launch, const Backward<T>& t, T* scratch) {
-  const Strips s(t.shape, t.shape.y.output(), kStrip);
-  const int parts = t.shape.parts(), groups = t.shape.channels * parts;
-  if (Is3x3(t.shape, 1)) return launch.Sum(groups, SumParts3x3<T, 1>{t, s, parts, scratch});
-  if (Is3x3(t.shape, 2)) return launch.Sum(groups, SumParts3x3<T, 2>{t, s, parts, scratch});
-  launch.Sum(t.shape.scratch(), SumParts<T>{t, scratch});
-}
-
-template <typename Launcher, typename T>
-void RunInputGradient(const Launcher& launch, const Backward<T>& t) {
-  const Axis& y = t.shape.y;
-  const Strips s(t.shape, y.input + y.pad % y.stride, kStrip * y.stride);
-  const int planes = t.shape.images * t.shape.channels, columns = planes * s.each * s.input.width;
-  if (Is3x3(t.shape, 1)) return launch(columns, InputGradient3x3<T, 1>{t, s});
-  if (Is3x3(t.shape, 2)) return launch(columns, InputGradient3x3<T, 2>{t, s});
-  launch(planes * s.input.area(), InputGradient<T>{t});
+  Choose(launch, t, static_cast<T*>(nullptr));
 }
 
 template <typename Launcher, typename T>
 void Run(const Launcher& launch, const Backward<T>& t, T* scratch) {
-  if (t.dweights || t.dbias) {
-    RunSumParts(launch, t, scratch);
-    launch(t.shape.channels * (t.shape.taps() + 1), JoinParts<T>{t, scratch});
-  }
-  if (t.dinput) RunInputGradient(launch, t);
+  Choose(launch, t, scratch);
+  if (t.dweights || t.dbias) launch(t.shape.channels * (t.shape.taps() + 1), JoinParts<T>{t, scratch});
 }
 
 }  // namespace depthwise

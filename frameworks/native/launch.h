@@ -1,7 +1,9 @@
-// Kernels here are functors of a thread index; shared memory and barriers are the launcher's. The
-// same body then runs on a GPU and in a plain loop, which is how its arithmetic is tested without one.
+// Runs a kernel's body, a functor of its thread, on a GPU or in a loop on the host. Sums across threads
+// go through shared memory and shuffles here, so that every kernel gets the same tested ones.
 #ifndef GPUFORGE_LAUNCH_H_
 #define GPUFORGE_LAUNCH_H_
+
+#include <type_traits>
 
 #ifdef __CUDACC__
 #include <cuda_runtime.h>
@@ -16,9 +18,9 @@
 #define GPUFORGE_UNROLL
 #endif
 
-// On x86 the function is compiled twice, and the loader picks the copy that the CPU can run.
+// On x86 the function is compiled for each generation, and the loader picks the copy that the CPU can run.
 #if defined(__x86_64__) && !defined(__CUDACC__) && !defined(__clang__) && __GNUC__ >= 6
-#define GPUFORGE_VECTORISED __attribute__((target_clones("fma", "default"), flatten))
+#define GPUFORGE_VECTORISED __attribute__((target_clones("avx512f", "fma", "default"), flatten))
 #else
 #define GPUFORGE_VECTORISED
 #endif
@@ -55,9 +57,11 @@ __global__ void EachThread(int threads, Body body) {
   if (thread < threads) body(static_cast<int>(thread));
 }
 
+const int kFan = 8;
+
 template <typename Body>
 __global__ void EachGroup(Body body) {
-  const int kFan = 8, lane = threadIdx.x;
+  const int lane = threadIdx.x;
   __shared__ typename Body::Number cells[Body::kSums][kLanes + kFan];  // Padded across the banks.
   typename Body::Number sums[Body::kSums] = {};
   body(blockIdx.x, lane, sums);
@@ -77,6 +81,37 @@ __global__ void EachGroup(Body body) {
   body.Finish(blockIdx.x, sums);
 }
 
+template <typename T>
+__device__ T SumOverWarp(T value) {
+  GPUFORGE_UNROLL for (int distance = 16; distance > 0; distance /= 2) {
+#if CUDART_VERSION >= 9000
+    value += __shfl_down_sync(0xffffffff, value, distance);
+#else
+    value += __shfl_down(value, distance);
+#endif
+  }
+  return value;
+}
+
+// For more sums than EachGroup has lanes for.
+template <typename Body>
+__global__ void EachGroupByWarps(Body body) {
+  const int kWarps = kLanes / 32, lane = threadIdx.x;
+  __shared__ typename Body::Number cells[Body::kSums][kWarps];
+  typename Body::Number sums[Body::kSums] = {};
+  body(blockIdx.x, lane, sums);
+  GPUFORGE_UNROLL for (int k = 0; k < Body::kSums; ++k) {
+    sums[k] = SumOverWarp(sums[k]);
+    if (lane % 32 == 0) cells[k][lane / 32] = sums[k];
+  }
+  __syncthreads();
+  if (lane > 0) return;
+  GPUFORGE_UNROLL for (int k = 0; k < Body::kSums; ++k) {
+    GPUFORGE_UNROLL for (int warp = 1; warp < kWarps; ++warp) sums[k] += cells[k][warp];
+  }
+  body.Finish(blockIdx.x, sums);
+}
+
 struct DeviceLauncher {
   cudaStream_t stream;
 
@@ -88,7 +123,17 @@ struct DeviceLauncher {
 
   template <typename Body>
   void Sum(int groups, const Body& body) const {
-    if (groups > 0) EachGroup<<<groups, kLanes, 0, stream>>>(body);
+    if (groups > 0) Sum(groups, body, std::integral_constant<bool, Body::kSums * kFan <= kLanes>());
+  }
+
+  template <typename Body>
+  void Sum(int groups, const Body& body, std::true_type) const {
+    EachGroup<<<groups, kLanes, 0, stream>>>(body);
+  }
+
+  template <typename Body>
+  void Sum(int groups, const Body& body, std::false_type) const {
+    EachGroupByWarps<<<groups, kLanes, 0, stream>>>(body);
   }
 };
 

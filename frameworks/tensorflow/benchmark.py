@@ -53,12 +53,15 @@ class TensorFlowDriver:
 
     def train(self, context: Context, trial: Trial) -> Trace:
         team, options = trial.team, self.options
-        fused, notes = trial.variant == "tuned", []
-        if fused and team.gpus and not (self.fused and self.fused.matches_on_gpus):
-            fused = False
-            notes.append(
-                "TensorFlow's tuned runs used its own ops: ours is not proven on these GPUs."
-            )
+        fused, notes = trial.variant == "tuned", list[str]()
+        if fused and team.gpus:
+            verdict = self.fused or Verdict(False)
+            fused, notes = verdict.matches_on_gpus and not verdict.is_slower, [*verdict.trials]
+            if not fused:
+                notes.append(
+                    "TensorFlow's tuned runs used its own ops: ours is not proven on these GPUs "
+                    "to be right and no slower."
+                )
         if team.hosts > 1:
             reducer: str | None = "multi_worker"
         else:

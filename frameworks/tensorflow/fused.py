@@ -17,6 +17,10 @@ TOLERANCE = 1e-4
 @dataclass(frozen=True)
 class Verdict:
     matches_on_gpus: bool
+    is_slower: bool = False
+    """On any of the GPUs, or not known to be otherwise."""
+    trials: tuple[str, ...] = ()
+    """A sentence for each model of GPU."""
 
 
 def check(
@@ -54,4 +58,20 @@ def check(
             f"It matches TensorFlow's own ops on {', '.join(errors)}, "
             f"within {max(errors.values()):.0e}"
         )
-    return Verdict(bool(gpus) and not wrong)
+    return timed(context, facts, gpus) if gpus and not wrong else Verdict(False)
+
+
+def timed(context: Context, facts: Facts, gpus: Sequence[Gpu]) -> Verdict:
+    models = list({gpu.name: gpu for gpu in gpus}.values())
+    names = [f"GPU:{place}" for place in range(len(models))]
+    _, times = facts.guest.attempt(context, "time_fused_op", names, list[list[float]], models)
+    if times is None:
+        context.step.run_again()
+        return Verdict(True, True, ("The fused op could not be timed on the GPUs.",))
+    trials = tuple(
+        f"On {gpu.name}, the fused op's trial took {ours:.3g} ms "
+        f"against {stock:.3g} for TensorFlow's."
+        for gpu, (ours, stock) in zip(models, times, strict=True)
+    )
+    context.step.say("\n".join(trials))
+    return Verdict(True, any(ours > stock for ours, stock in times), trials)

@@ -25,6 +25,8 @@ class Settings:
     """Breaks it: idle, idle-when-small, corrupt or hang."""
     idle_kernels: str = ""
     """Kernels that have this in their mangled name do nothing."""
+    slow_kernels: str = ""
+    """Kernels that have this in their mangled name take longer, by CUDA's events."""
     other_process: str = ""
     """A row of nvidia-smi's list of processes."""
 

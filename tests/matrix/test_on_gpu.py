@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.emulator import counting
 from tests.emulator.server import Server
 from tests.support import forks, packages
 from tests.support.command import execute
@@ -41,6 +42,22 @@ def test_stock_caffe_is_measured_within_a_limit_that_the_usual_steps_would_pass(
         [runs[0]["first_loss"]] * 4, rel=1e-4
     )
     row("2 emulated GPUs", "`variant=both`: the stock and the tuned build give the same first loss")
+
+
+def test_what_a_step_of_mobilenet_asks_of_a_gpu(project, tmp_path, row):
+    project.run("caffe", "nccl=1", "cudnn=0", CUDA_VISIBLE_DEVICES="")
+    server, work = Server(project), (tmp_path / "net", 32, 64)
+    one = server.having(gpus=1, traffic=True)
+    tuned = counting.of_a_step(one, *work)
+    stock = counting.of_a_step(one, *work, before="GPUFORGE_STOCK_KERNELS=1")
+    waits = counting.of_a_step(server.having(gpus=2), *work, gpus=2)["waits"]
+    for name in ("launches", "bytes", "peak", "waits"):
+        row(name, f"{tuned[name]:,} tuned, {stock[name]:,} stock")
+    row("waits on two GPUs", str(waits))
+    assert tuned["launches"] <= 310
+    assert stock["bytes"] / tuned["bytes"] >= 4
+    assert stock["peak"] / tuned["peak"] >= 1.6
+    assert waits <= 10
 
 
 def test_nccl_is_built_with_the_collectives_that_a_fork_calls(project, row):

@@ -25,7 +25,7 @@ def test_the_op_and_the_benchmark(project, row, version):
 @pytest.mark.parametrize(("version", "arch"), [("2.14", "3.7"), ("auto", "6.0")])
 def test_the_gpu_libraries_load_and_the_cuda_op_compiles(project, row, version, arch):
     output = project.run("tf-ops", f"tf={version}", f"arch={arch}")
-    assert f"BatchNormRelu6Grad (sm_{arch.replace('.', '')} " in output
+    assert f"GpuforgeLap (sm_{arch.replace('.', '')} " in output
     plan = project.json("plan.json")["tensorflow"]
     runtime = "11.0" if plan["cuda"]["version"].startswith("11") else "12"
     names = [f"libcudart.so.{runtime}", f"libcudnn.so.{plan['cudnn']['version'][0]}"]

@@ -62,7 +62,16 @@ def test_its_layers_behave_as_they_do_compiled_separately(ssd):
 def test_each_fix_is_listed_and_a_layer_that_it_changed_is_left_alone(ssd):
     assert re.search(r"Fixed: OpenCV 4 .*libraries_layer.cpp", ssd.output)
     assert "Fixed: the Makefile fixes its own C++ standard" in ssd.output
-    assert "Tuned: Convolution, BatchNorm, ReLU\n" in ssd.output
+    assert "Tuned: Convolution, BatchNorm, ReLU, DepthwiseConvolution, SGD\n" in ssd.output
+
+
+def test_its_depthwise_layer_counts_the_taps_that_fall_within_the_image(ssd):
+    net = """layer { name: "x" type: "DummyData" top: "x" dummy_data_param { shape { dim: [1, 2, 1, 3] } data_filler { value: 1 } } }
+        layer { name: "y" type: "DepthwiseConvolution" bottom: "x" top: "y"
+                convolution_param { num_output: 2 group: 2 kernel_size: 3 pad: 1 weight_filler { value: 1 } } }"""
+    touch(ssd.folder / "net", net)
+    script = "import caffe; print map(int, caffe.Net('net', 1).forward()['y'].flat)"
+    assert ssd.shell(f'python -c "{script}"').endswith("[2, 3, 2, 2, 3, 2]\n")
 
 
 def test_old_and_new_maths_each_keep_their_meaning(ssd):

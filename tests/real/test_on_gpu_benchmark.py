@@ -26,6 +26,7 @@ def test_the_sweep_trains_alike_on_one_two_and_four_gpus(cudnn_server):
     assert "warning[gpu-busy]" in project.run(*BENCH)
     single, *several = runs_of(project)
     assert [run["replicas"] for run in several] == [2, 4]
+    assert any("BatchNorm kernel is used" in note for note in single["notes"])
     for run in several:
         # Every replica has the same batch, and dividing by a power of two is exact.
         for loss in ("first_loss", "loss_after_update"):
@@ -97,4 +98,4 @@ def test_kernels_that_compute_nothing_give_no_speed(server):
     project.run("bench", "frameworks=caffe", "size=32", "batch=1", "steps=1", ok=False)
     (run,) = runs_of(project)
     assert (run["findings"][0]["id"], run["batches_per_sec"]) == ("loss-not-falling", None)
-    assert "depthwise kernel differs from Caffe's" in run["notes"][0]
+    assert "depthwise kernel differs from Caffe's" in " ".join(run["notes"])

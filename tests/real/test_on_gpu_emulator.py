@@ -47,4 +47,4 @@ def test_what_a_gpu_would_do(project, case, printed):
 
 
 def test_our_kernels_match_plain_loops_on_the_host_and_on_the_gpu(project):
-    assert project.shell("./self_test --no-timing").count("ok: ") == 9
+    assert project.shell("./self_test --no-timing").count("ok: ") == 15

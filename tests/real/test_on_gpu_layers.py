@@ -3,9 +3,12 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from gpuforge.base import templating
+from tests.emulator import counting
 from tests.emulator.server import counters
+from tests.support import nets
 from tests.support.arrays import assert_close
 from tests.support.machines import touch
 
@@ -43,6 +46,50 @@ def test_our_depthwise_kernel_gives_stocks_results_in_every_shape(server):
     assert_close(tuned, stock)
 
 
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize("script", ["chain_results", "convolution_results"])
+def test_all_that_a_user_can_see_has_stocks_values(server, script, device):
+    project, quiet = server.having(gpus=1), "GLOG_minloglevel=1"
+    tuned, log = results(project, script, device, "tuned", quiet)
+    stock, _ = results(project, script, device, "stock", f"{quiet} {STOCK}")
+    assert "differs" not in log
+    assert_close(dict(tuned), dict(stock))
+
+
+@pytest.mark.parametrize("flag", ["", "--gpu=0"])
+def test_the_update_of_all_parameters_at_once_is_stocks(server, tmp_path, flag):
+    for name, before in (("tuned", ""), ("stock", STOCK)):
+        mode = "" if flag else "solver_mode: CPU"
+        nets.write(tmp_path / name, 2, solver=f"iter_size: 2 clip_gradients: 0.5 {mode}")
+        server.having(gpus=1).shell(
+            f"cd {tmp_path / name}; {before} caffe train --solver=solver.prototxt {flag}"
+        )
+    assert_close(*(nets.trained_weights(tmp_path / name) for name in ("tuned", "stock")), 1e-6)
+
+
+def test_a_step_of_mobilenet_takes_few_launches_and_waits(server, tmp_path):
+    step = counting.of_a_step(server.having(gpus=2), tmp_path, batch=2, size=32, gpus=2)
+    assert 200 < step["launches"] <= 330
+    assert step["waits"] <= 6
+
+
+def test_a_kernel_that_loses_its_trial_is_not_used_and_the_verdict_is_kept(server, tmp_path):
+    def train(**settings):
+        command = f"XDG_CACHE_HOME={tmp_path} caffe train --solver=solver.prototxt --gpu=0"
+        log = server.having(gpus=1, **settings).shell(f"cd {tmp_path}; {command}")
+        return log, counters(log)[0]["launches"]
+
+    nets.write(tmp_path, 2)
+    (_, first), (log, again) = train(), train()
+    assert "depthwise kernel is used" in log
+    assert again < first
+    train(slow_kernels="Strips")
+    log, slowed = train(slow_kernels="Strips")
+    assert "depthwise kernel is not used" in log
+    assert "SGD kernel is used" in log
+    assert slowed > 2 * again
+
+
 def test_cudnn_is_asked_for_algorithms_once_and_not_at_every_step(cudnn_server):
     project = cudnn_server.having(gpus=1)
 
@@ -50,4 +97,5 @@ def test_cudnn_is_asked_for_algorithms_once_and_not_at_every_step(cudnn_server):
         touch(project.folder / "solver", templating.render("caffe/check.prototxt", steps=steps))
         return counters(project.shell("caffe train --solver=solver --gpu=0"))[0]["cudnn_queries"]
 
+    queries(1)  # It takes any trial against cuDNN.
     assert 0 < queries(1) == queries(5)

@@ -1,10 +1,12 @@
 """Custom ops, compiled and loaded for real."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
+from frameworks.tensorflow import guests
 from gpuforge.nvidia import binaries
 from tests.support import ops
 from tests.support.machines import touch
@@ -14,6 +16,14 @@ SCRIPTS = Path(__file__).parent / "scripts"
 
 def test_the_fused_op_has_the_numeric_gradient_and_refuses_wrong_shapes(cpu):
     assert "must have the shape [5]" in cpu.shell(f"tf-python {SCRIPTS}/numeric_gradient.py")
+
+
+def test_the_fused_ops_trial_gives_a_time_for_each_side(cpu, tmp_path):
+    asked, answer = touch(tmp_path / "asked", '["CPU:0"]'), tmp_path / "answer"
+    cpu.shell(f"tf-python -B {guests.SCRIPTS}/time_fused_op.py {asked} {answer}")
+    ((ours, stock),) = json.loads(answer.read_text())
+    # No CPU passes over 25 MB several times in a tenth of a millisecond.
+    assert min(ours, stock) > 0.1
 
 
 @pytest.mark.parametrize("helpers", [False, pytest.param(True, marks=pytest.mark.matrix)])

@@ -17,6 +17,7 @@ from gpuforge.base import console, process, records
 from gpuforge.base.registry import whole
 from gpuforge.cache import sources
 from gpuforge.plan.choices import Plan
+from tests.speed.training import mobilenet_v2, resnet50, training
 from tests.support import forks, packages
 from tests.support.command import Project, execute
 
@@ -71,6 +72,15 @@ def caffe(scratch):
     yield against("cold Caffe with CUDA and NCCL", ours, baseline)
 
 
+def joining(scratch):
+    project, times = project_in(scratch, "joining"), []
+    for unity in ("unity=1", "unity=0"):
+        project.run("caffe-config", *WITHOUT_NCCL[1:], "pycaffe=0", unity)
+        forks.pinned(scratch / unity)
+        times.append(seconds(project.run, "caffe"))
+    yield against("cold Caffe with CUDA, against unity=0", *times)
+
+
 def warm(scratch):
     project = project_in(scratch, "main")
     for options in (WITH_NCCL, WITHOUT_NCCL, WITH_NCCL):
@@ -92,22 +102,10 @@ def edit(scratch):
             yield against(f"{turn} edit of a .{name} layer", seconds(project.run, "caffe"), cold)
 
 
-def training(scratch):
-    """Rounds take turns, since a shared machine's speed drifts from one minute to the next."""
-    project, rates = Project(scratch / "training"), {}
-    for _ in range(3):
-        project.run("bench", "variant=both", "parity=1", "cuda=0")
-        for run in project.json("bench/results.json")["runs"]:
-            rates.setdefault((run["framework"], run["variant"]), []).append(run["batches_per_sec"])
-    for framework in ("caffe", "tensorflow"):
-        rounds = [rates[framework, variant] for variant in ("tuned", "stock")]
-        tuned, stock = map(statistics.median, rounds)
-        each = ", ".join(f"{ours / base:.2f}" for ours, base in zip(*rounds, strict=True))
-        cells = (f"{rate:.3f} batches/s" for rate in (tuned, stock))
-        yield f"training in {framework} (rounds: {each})", *cells, f"{tuned / stock:.2f}x"
-
-
-PARTS = {part.__name__: part for part in (nccl, caffe, warm, edit, training)}
+PARTS = {
+    part.__name__: part
+    for part in (nccl, caffe, joining, warm, edit, training, mobilenet_v2, resnet50)
+}
 
 
 def main(names):

@@ -90,7 +90,19 @@ def like_ssd(folder):
         touch(root / stale, "#error stale\n")
     (root / "build").symlink_to(".build_release")
     _with_habits_of_2016(root)
+    _with_a_depthwise_layer(root)
     return root
+
+
+def _with_a_depthwise_layer(root):
+    """Made as MobileNet's forks made theirs, by renaming a copy of Convolution."""
+    for stock in root.glob("*/caffe/layers/conv_layer.*"):
+        text = re.sub(r"\bConvolutionLayer", "DepthwiseConvolutionLayer", stock.read_text())
+        text = text.replace("CAFFE_CONV_", "CAFFE_DW_").replace("/conv_layer", "/dw_layer")
+        text = re.sub(
+            r"INSTANTIATE_CLASS.*", r"\g<0>\nREGISTER_LAYER_CLASS(DepthwiseConvolution);", text
+        )
+        touch(stock.with_stem("dw_layer"), text)
 
 
 def _with_habits_of_2016(root):

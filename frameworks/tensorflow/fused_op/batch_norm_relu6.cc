@@ -3,10 +3,12 @@
 #define EIGEN_USE_GPU
 #endif
 
+#include <chrono>
 #include <climits>
 #include <string>
 
 #include "../../native/batch_norm_cpu.h"
+#include "lap.h"
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "tensorflow/core/framework/shape_inference.h"
@@ -55,7 +57,17 @@ REGISTER_OP("BatchNormRelu6Grad")
     .Output("doffset: float")
     .SetShapeFn(InferShapes);
 
+// The time since the last one on its device, for timing the op against TensorFlow's own.
+REGISTER_OP("GpuforgeLap").Output("milliseconds: float").SetIsStateful();
+
 struct Cpu {
+  static void Lap(tf::OpKernelContext*, float* milliseconds) {
+    static auto last = std::chrono::steady_clock::now();
+    const auto now = std::chrono::steady_clock::now();
+    *milliseconds = std::chrono::duration<float, std::milli>(now - last).count();
+    last = now;
+  }
+
   template <typename Task>
   static void Run(tf::OpKernelContext* context, const Task& task) {
     tf::thread::ThreadPool* pool = context->device()->tensorflow_cpu_worker_threads()->workers;
@@ -70,6 +82,11 @@ struct Cpu {
 
 #if GOOGLE_CUDA
 struct Gpu {
+  static void Lap(tf::OpKernelContext* context, float* milliseconds) {
+    const char* failure = LapOnGpu(context->eigen_gpu_device().stream(), milliseconds);
+    OP_REQUIRES(context, !failure, tf::errors::Internal("GpuforgeLap: ", failure));
+  }
+
   template <typename Task>
   static void Run(tf::OpKernelContext* context, const Task& task) {
     tf::Tensor scratch;
@@ -133,11 +150,24 @@ class Kernel : public tf::OpKernel {
   bool channels_last_;
 };
 
+template <typename Device>
+struct LapKernel : tf::OpKernel {
+  using tf::OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* context) override {
+    tf::Tensor* output;
+    OP_REQUIRES_OK(context, context->allocate_output(0, tf::TensorShape({}), &output));
+    Device::Lap(context, output->flat<float>().data());
+  }
+};
+
 using namespace tensorflow;  // The registration macros of older releases expect it.
 
 REGISTER_KERNEL_BUILDER(Name("BatchNormRelu6").Device(DEVICE_CPU), Kernel<Cpu, false>);
 REGISTER_KERNEL_BUILDER(Name("BatchNormRelu6Grad").Device(DEVICE_CPU), Kernel<Cpu, true>);
+REGISTER_KERNEL_BUILDER(Name("GpuforgeLap").Device(DEVICE_CPU), LapKernel<Cpu>);
 #if GOOGLE_CUDA
+REGISTER_KERNEL_BUILDER(Name("GpuforgeLap").Device(DEVICE_GPU).HostMemory("milliseconds"), LapKernel<Gpu>);
 REGISTER_KERNEL_BUILDER(Name("BatchNormRelu6").Device(DEVICE_GPU), Kernel<Gpu, false>);
 REGISTER_KERNEL_BUILDER(Name("BatchNormRelu6Grad").Device(DEVICE_GPU), Kernel<Gpu, true>);
 #endif

@@ -1,6 +1,23 @@
+#include <map>
+
 #include "../../native/batch_norm.h"
+#include "lap.h"
 
 namespace gpuforge {
+
+const char* LapOnGpu(void* stream, float* milliseconds) {
+  static std::map<void*, cudaEvent_t> lasts;
+  cudaEvent_t now, &last = lasts[stream];
+  *milliseconds = 0;
+  cudaEventCreate(&now);
+  cudaEventRecord(now, static_cast<cudaStream_t>(stream));
+  cudaEventSynchronize(now);
+  if (last) cudaEventElapsedTime(milliseconds, last, now), cudaEventDestroy(last);
+  last = now;
+  const cudaError_t status = cudaGetLastError();
+  return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
+}
+
 namespace batch_norm {
 namespace {
 

@@ -21,6 +21,11 @@ def batch_norm_relu6(
     return y, tf.stop_gradient(mean), tf.stop_gradient(variance)
 
 
+def lap() -> float:
+    """Milliseconds since the last call on this device, by CUDA's events on a GPU. One thread's."""
+    return float(_library.gpuforge_lap().numpy())
+
+
 def _gradient(op: Any, dy: Any, *_: Any) -> Any:
     attributes = {name: op.get_attr(name) for name in ("epsilon", "data_format")}
     inputs = list(op.inputs) + list(op.outputs[1:]) + [dy]

@@ -11,6 +11,7 @@
 struct CUstream_st {};
 struct CUevent_st {
   std::chrono::steady_clock::time_point recorded;
+  u64 launches, slow_launches;
 };
 
 namespace emulator {
@@ -73,7 +74,9 @@ cudaError_t cudaSetDevice(int device) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int) {
   *properties = {};
-  strcpy(properties->name, "Emulated GPU");
+  // It is another model, on which other kernels win.
+  const std::string& slow = settings().slow_kernels;
+  strcpy(properties->name, ("Emulated GPU" + (slow.empty() ? "" : " with slow " + slow.substr(0, 99))).c_str());
   properties->major = 7;
   properties->minor = 5;
   properties->totalGlobalMem = settings().megabytes << 20;
@@ -145,7 +148,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t) {
-  event->recorded = std::chrono::steady_clock::now();
+  *event = {std::chrono::steady_clock::now(), CurrentGpu().launches, CurrentGpu().slow_launches};
   return cudaSuccess;
 }
 
@@ -155,7 +158,11 @@ cudaError_t cudaEventSynchronize(cudaEvent_t) {
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  *milliseconds = std::chrono::duration<float, std::milli>(end->recorded - start->recorded).count();
+  // All work takes the same time, so that a race between two kernels ends alike on every run.
+  *milliseconds = 1 + end->slow_launches - start->slow_launches;
+  if (end->launches == start->launches) {
+    *milliseconds = std::chrono::duration<float, std::milli>(end->recorded - start->recorded).count();
+  }
   return cudaSuccess;
 }
 

@@ -25,6 +25,7 @@ Settings* ReadSettings() {
     if (name == "traffic") settings->traffic = true;
     if (name == "needs_driver") settings->needs_driver = true;
     if (name == "all_reduce") settings->all_reduce = value;
+    if (name == "slow_kernels") settings->slow_kernels = value;
     if (name == "idle_kernels") settings->idle_kernels = value;
   }
   std::fclose(file);

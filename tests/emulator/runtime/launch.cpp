@@ -164,7 +164,8 @@ cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arg
     return Fail(cudaErrorInvalidConfiguration);
   }
   CountLaunch();
-  const std::string& idle = settings().idle_kernels;
+  const std::string &idle = settings().idle_kernels, &slow = settings().slow_kernels;
+  if (!slow.empty() && strstr(found->second.name, slow.c_str())) ++CurrentGpu().slow_launches;
   if (idle.empty() || !strstr(found->second.name, idle.c_str())) {
     Launch(kernel, grid, block, arguments, dynamic_bytes).Run();
   }

@@ -5,14 +5,15 @@
 
 #include <functional>
 
+#include "gpuforge/chain.h"
+#include "gpuforge/dense.h"
 #include "gpuforge/depthwise.h"
+#include "gpuforge/sgd.h"
 
 namespace gpuforge {
 
 // A blob seen as [outer, channels, inner].
-struct Channels {
-  int outer, channels, inner;
-};
+typedef batch_norm::Shape Channels;
 
 // max(x, 0) + slope * min(x, 0), or with dy, its gradient.
 template <typename T>
@@ -65,9 +66,13 @@ struct ScaleGradient {
   T *dx, *dscale, *dbias;
 };
 
-// For each task above and in depthwise.h, in float and double. Outputs may be their inputs.
+// For each task above and in chain.h, depthwise.h and sgd.h, in float and double.
 template <typename Task>
 void RunOnCpu(const Task& task);
+
+// For dense::Unfold and dense::Fold, on the calling thread.
+template <typename Task>
+void RunAlone(const Task& task);
 
 // As many as OpenBLAS has, so OPENBLAS_NUM_THREADS and OMP_NUM_THREADS hold for both.
 int CpuThreads();

@@ -9,22 +9,18 @@
 #include "caffe/blob.hpp"
 #include "caffe/proto/caffe.pb.h"
 #include "caffe/util/math_functions.hpp"
+#include "gpuforge/choice.hpp"
 #include "gpuforge/cpu_kernels.hpp"
-#include "gpuforge/pointwise.hpp"
 
 namespace gpuforge {
 
-// False under GPUFORGE_STOCK_KERNELS=1.
-bool UsesOwnCpuKernels();
-
-// True once our kernel has matched the stock one on the current GPU, in this process.
-template <typename T>
-bool UsesOwnGpuKernel();
-
-template <typename T>
-void RunOnGpu(const depthwise::Forward<T>& task);
-template <typename T>
-void RunOnGpu(const depthwise::Backward<T>& task);
+template <typename Task>
+void RunHere(const Task& task) {
+#ifndef CPU_ONLY
+  if (IsOnGpu()) return RunOnGpu(task);
+#endif
+  RunOnCpu(task);
+}
 
 template <typename T>
 struct Hooks {
@@ -34,108 +30,28 @@ struct Hooks {
   typedef caffe::Blob<int> Sizes;
 
   // With cuDNN, Caffe would open three handles and streams for each channel of such a layer.
-  static bool AvoidsCudnn(const caffe::ConvolutionParameter& p) {
-    return p.engine() == caffe::ConvolutionParameter_Engine_DEFAULT && p.group() > 1 &&
-           p.group() == p.num_output() && Enabled(caffe::Caffe::mode() == caffe::Caffe::GPU);
-  }
+  static bool AvoidsCudnn(const caffe::ConvolutionParameter& p);
 
   struct Convolution {
     int group, channels, outputs, channel_axis;
     const Sizes &kernel, &stride, &pad, &dilation;
     const Parameters& parameters;
-    bool on_gpu;
+    bool is_forks;  // A fork's DepthwiseConvolution, whose own GPU code is the one to beat.
 
-    bool Forward(const Blobs& bottom, const Blobs& top) const {
-      if (IsInPlace(bottom, top)) return false;
-      const bool pointwise = IsPointwise(*bottom[0]);
-      if (!pointwise && !IsDepthwise()) return false;
-      const T* bias = parameters.size() > 1 ? Data(*parameters[1]) : nullptr;
-      for (size_t i = 0; i < bottom.size(); ++i) {
-        T* output = on_gpu ? top[i]->mutable_gpu_data() : top[i]->mutable_cpu_data();
-        const T *input = Data(*bottom[i]), *weights = Data(*parameters[0]);
-        if (pointwise) {
-          PointwiseOf(*bottom[i]).Forward(input, weights, bias, output);
-        } else {
-          Run(depthwise::Forward<T>{ShapeOf(*bottom[i]), input, weights, bias, output});
-        }
-      }
-      return true;
-    }
-
+    bool Forward(const Blobs& bottom, const Blobs& top) const;
     bool Backward(const Blobs& top, const std::vector<bool>& to_bottom, const Blobs& bottom,
-                  const std::vector<bool>& to_parameter) const {
-      if (IsInPlace(bottom, top)) return false;
-      const bool pointwise = IsPointwise(*bottom[0]);
-      if (!pointwise && !IsDepthwise()) return false;
-      T* dweights = Diff(*parameters[0], to_parameter[0]);
-      T* dbias = parameters.size() > 1 ? Diff(*parameters[1], to_parameter[1]) : nullptr;
-      for (size_t i = 0; i < top.size(); ++i) {
-        const T* doutput = on_gpu ? top[i]->gpu_diff() : top[i]->cpu_diff();
-        const T *input = Data(*bottom[i]), *weights = Data(*parameters[0]);
-        T* dinput = Diff(*bottom[i], to_bottom[i]);
-        if (pointwise) {
-          PointwiseOf(*bottom[i]).Backward(input, weights, doutput, dinput, dweights, dbias);
-        } else {
-          Run(depthwise::Backward<T>{ShapeOf(*bottom[i]), input, weights, doutput, dinput, dweights,
-                                     dbias});
-        }
-      }
-      return true;
-    }
-
-    // Our kernels would read what they have overwritten. Stock works from a copy of each image.
-    static bool IsInPlace(const Blobs& bottom, const Blobs& top) {
-      for (size_t i = 0; i < bottom.size(); ++i) {
-        if (bottom[i] == top[i]) return true;
-      }
-      return false;
-    }
-    bool IsPointwise(const Blob& input) const {
-      bool is = !on_gpu && group == 1 && UsesOwnCpuKernels();
-      for (int i = 0; is && i < kernel.count(); ++i) {
-        is = kernel.cpu_data()[i] == 1 && stride.cpu_data()[i] == 1 && pad.cpu_data()[i] == 0;
-      }
-      return is && PointwiseOf(input).Pays();
-    }
-    Pointwise<T> PointwiseOf(const Blob& input) const {
-      return Pointwise<T>{input.count(0, channel_axis), channels, outputs,
-                          input.count(channel_axis + 1)};
-    }
-    bool IsDepthwise() const {
-      return group > 1 && group == channels && group == outputs && kernel.count() == 2 &&
-             Enabled(on_gpu);
-    }
-    const T* Data(const Blob& blob) const { return on_gpu ? blob.gpu_data() : blob.cpu_data(); }
-    T* Diff(Blob& blob, bool wanted) const {
-      return !wanted ? nullptr : on_gpu ? blob.mutable_gpu_diff() : blob.mutable_cpu_diff();
-    }
-    depthwise::Axis AxisOf(const Blob& input, int axis) const {
-      return depthwise::Axis{input.shape(channel_axis + 1 + axis), kernel.cpu_data()[axis],
-                             stride.cpu_data()[axis], pad.cpu_data()[axis],
-                             dilation.cpu_data()[axis]};
-    }
-    depthwise::Shape ShapeOf(const Blob& input) const {
-      return depthwise::Shape{input.count(0, channel_axis), channels, AxisOf(input, 0),
-                              AxisOf(input, 1)};
-    }
-    template <typename Task>
-    void Run(const Task& task) const {
-#ifndef CPU_ONLY
-      if (on_gpu) return RunOnGpu(task);
-#endif
-      RunOnCpu(task);
-    }
+                  const std::vector<bool>& to_parameter) const;
   };
 
   static bool ReLU(const caffe::LayerParameter& p, Blob* bottom, Blob* top, bool backward) {
-    if (!UsesOwnCpuKernels()) return false;
+    if (!UsesOwnKernels()) return false;
     RunOnCpu(Rectify<T>{bottom->count(), p.relu_param().negative_slope(), bottom->cpu_data(),
                         backward ? top->cpu_diff() : nullptr, Result(bottom, top, backward)});
     return true;
   }
 
   static bool Clamp(T low, T high, Blob* bottom, Blob* top, bool backward) {
-    if (!UsesOwnCpuKernels()) return false;
+    if (!UsesOwnKernels()) return false;
     RunOnCpu(Clip<T>{bottom->count(), low, high, bottom->cpu_data(),
                      backward ? top->cpu_diff() : nullptr, Result(bottom, top, backward)});
     return true;
@@ -214,10 +130,8 @@ struct Hooks {
     }
   };
 
-  static bool Enabled(bool on_gpu) { return on_gpu ? UsesOwnGpuKernel<T>() : UsesOwnCpuKernels(); }
-
   // After a fully connected layer the rows are too short to vectorise, and BLAS does better.
-  static bool Applies(const Channels& shape) { return shape.inner >= 4 && UsesOwnCpuKernels(); }
+  static bool Applies(const Channels& shape) { return shape.inner >= 4 && UsesOwnKernels(); }
 
   static T* Result(Blob* bottom, Blob* top, bool backward) {
     return backward ? bottom->mutable_cpu_diff() : top->mutable_cpu_data();

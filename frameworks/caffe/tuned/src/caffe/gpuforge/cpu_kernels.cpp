@@ -20,6 +20,8 @@ template <typename T>
 int Units(const Rectify<T>& t) { return t.count; }
 template <typename T>
 int Units(const Clip<T>& t) { return t.count; }
+template <typename T>
+int Units(const sgd::Step<T>& t) { return t.tiles; }
 template <typename Task>
 int Units(const Task& t) { return t.shape.channels; }
 
@@ -29,6 +31,8 @@ template <typename T>
 long long Size(const Rectify<T>& t) { return t.count; }
 template <typename T>
 long long Size(const Clip<T>& t) { return t.count; }
+template <typename T>
+long long Size(const sgd::Step<T>& t) { return 1LL * t.tiles * sgd::kTile; }
 template <typename Task>
 long long Size(const Task& t) { return Values(t.shape); }
 
@@ -146,7 +150,122 @@ void Work(const ScaleGradient<T> t, int begin, int end) {
   }
 }
 
-// Float is what people train in, so only it is worth a second copy for newer CPUs.
+template <typename T>
+void Work(const chain::Forward<T> t, int begin, int end) {
+  // An output that is not wanted is written where a later one then overwrites it.
+  T *middle = t.middle ? t.middle : t.y, *normal = t.normal ? t.normal : t.y;
+  for (int c = begin; c < end; ++c) {
+    const T shift = t.Shift(c);
+    const auto shifted = [=](int i) { return t.x[i] - shift; };
+    const auto sums = t.is_frozen ? std::make_pair(0.0, 0.0) : SumsOf<T>(t.shape, c, shifted, shifted);
+    const double both[] = {sums.first, sums.second};
+    t.Finish(c, both);
+    const T mean = t.mean[c], inverse = 1 / t.deviation[c], scale = t.Scale(c), bias = t.Bias(c);
+    EachOf(t.shape, c, [=](int i) {
+      const T normalised = (t.x[i] - mean) * inverse, z = normalised * scale + bias;
+      normal[i] = normalised;
+      middle[i] = z;
+      t.y[i] = t.activation(z);
+    });
+  }
+}
+
+template <typename T, typename Passed>
+void WorkOn(const chain::Backward<T> t, int c, const Passed passed) {
+  const T* normal = t.normal ? t.normal : t.dy;
+  T mean = 0, slope = 0;
+  if (t.needs_sums()) {
+    const auto sums = SumsOf<T>(t.shape, c, passed, [=](int i) { return normal[i]; });
+    const double both[] = {sums.first, sums.second};
+    t.AddToParameters(c, both);
+    if (t.needs_means()) mean = both[0] / t.shape.per_channel(), slope = both[1] / t.shape.per_channel();
+  }
+  const T scale = t.Scale(c), factor = scale / t.deviation[c];
+  if (t.dx) {
+    if (!t.needs_means()) normal = t.dy;  // Times a slope of zero, and already in the cache.
+    EachOf(t.shape, c, [=](int i) { t.dx[i] = (passed(i) - mean - normal[i] * slope) * factor; });
+  }
+  if (t.dmiddle) EachOf(t.shape, c, [=](int i) { t.dmiddle[i] = passed(i) * scale; });
+}
+
+template <typename T>
+void Work(const chain::Backward<T> t, int begin, int end) {
+  for (int c = begin; c < end; ++c) {
+    if (t.middle) {
+      WorkOn(t, c, [=](int i) { return t.dy[i] * t.activation.Slope(t.middle[i]); });
+    } else {
+      WorkOn(t, c, [=](int i) { return t.dy[i]; });
+    }
+  }
+}
+
+template <typename T>
+void Work(const sgd::Step<T> t, int begin, int end) {
+  for (int tile = begin; tile < end; ++tile) {
+    const sgd::Tensor<T> one = t.TensorOf(tile);
+    const int first = (tile - one.first_tile) * sgd::kTile, last = first + std::min(sgd::kTile, one.count - first);
+    if (one.weights) {
+      Each(first, last, [=](int i) { t.Update(one, i); });
+    } else {
+      std::fill(one.gradient + first, one.gradient + last, T(0));
+    }
+  }
+}
+
+// Calls visit(in the input, in the columns, count) for each run of a row that lies within its image.
+template <typename Visit>
+void EachRun(const depthwise::Shape& s, int c, const Visit& visit) {
+  const int height = s.y.output(), width = s.x.output(), stride = s.x.stride;
+  for (int tap = 0; tap < s.taps(); ++tap) {
+    const int shift = tap % s.x.kernel * s.x.dilation - s.x.pad;
+    const int first = RoundedUpShare(std::max(0, -shift), stride);
+    const int count = std::min(width, RoundedUpShare(std::max(0, s.x.input - shift), stride)) - first;
+    for (int image = 0; image < s.images && count > 0; ++image) {
+      const int from = (image * s.channels + c) * s.input_plane() + first * stride + shift;
+      const int to = ((c * s.taps() + tap) * s.images + image) * height * width + first;
+      for (int row = 0; row < height; ++row) {
+        const int y = s.y.Source(row, tap / s.x.kernel);
+        if (y >= 0) visit(from + y * s.x.input, to + row * width, count);
+      }
+    }
+  }
+}
+
+template <typename T>
+void Work(const dense::Unfold<T> t, int begin, int end) {
+  const int size = t.s.taps() * t.s.images * t.s.output_plane(), stride = t.s.x.stride, area = t.s.input_plane();
+  for (int c = begin; c < end; ++c) {
+    if (dense::Shape{t.s, 0}.is_pointwise()) {
+      for (int n = 0; n < t.s.images; ++n) std::copy_n(t.input + (n * t.s.channels + c) * area, area, t.columns + c * size + n * area);
+      continue;
+    }
+    std::fill_n(t.columns + c * size, size, T(0));
+    EachRun(t.s, c, [=](int from, int to, int count) {
+      if (stride == 1) return void(std::copy_n(t.input + from, count, t.columns + to));
+      if (stride == 2) return Each(0, count, [=](int i) { t.columns[to + i] = t.input[from + 2 * i]; });
+      for (int i = 0; i < count; ++i) t.columns[to + i] = t.input[from + stride * i];
+    });
+  }
+}
+
+template <typename T>
+void Work(const dense::Fold<T> t, int begin, int end) {
+  const int stride = t.s.x.stride, area = t.s.input_plane();
+  const bool is_copy = dense::Shape{t.s, 0}.is_pointwise();
+  for (int c = begin; c < end; ++c) {
+    for (int n = 0; n < t.s.images; ++n) {
+      T* plane = t.dinput + (n * t.s.channels + c) * area;
+      is_copy ? std::copy_n(t.columns + (c * t.s.images + n) * area, area, plane) : std::fill_n(plane, area, T(0));
+    }
+    if (is_copy) continue;
+    EachRun(t.s, c, [=](int to, int from, int count) {
+      if (stride == 1) return Each(0, count, [=](int i) { t.dinput[to + i] += t.columns[from + i]; });
+      for (int i = 0; i < count; ++i) t.dinput[to + stride * i] += t.columns[from + i];
+    });
+  }
+}
+
+// Float is what people train in, so only it is worth further copies for newer CPUs.
 #define GPUFORGE_DISPATCH(Task)                                                       \
   GPUFORGE_VECTORISED void Dispatch(const Task<float>& task, int begin, int end) {    \
     Work(task, begin, end);                                                           \
@@ -155,9 +274,11 @@ void Work(const ScaleGradient<T> t, int begin, int end) {
 
 #define GPUFORGE_EACH_TASK(Do)                                                         \
   Do(Rectify) Do(Clip) Do(Normalise) Do(NormaliseGradient) Do(Scale) Do(ScaleGradient) \
-  Do(depthwise::Forward) Do(depthwise::Backward)
+  Do(depthwise::Forward) Do(depthwise::Backward) Do(chain::Forward) Do(chain::Backward) Do(sgd::Step)
 
 GPUFORGE_EACH_TASK(GPUFORGE_DISPATCH)
+GPUFORGE_DISPATCH(dense::Unfold)
+GPUFORGE_DISPATCH(dense::Fold)
 
 ThreadPool& Pool() {
   static ThreadPool* pool = new ThreadPool(CpuThreads());
@@ -188,6 +309,16 @@ void RunOnCpu(const Task& task) {
     Dispatch(task, units * block / blocks, units * (block + 1) / blocks);
   });
 }
+
+template <typename Task>
+void RunAlone(const Task& task) {
+  Dispatch(task, 0, task.s.channels);
+}
+
+template void RunAlone(const dense::Unfold<float>&);
+template void RunAlone(const dense::Unfold<double>&);
+template void RunAlone(const dense::Fold<float>&);
+template void RunAlone(const dense::Fold<double>&);
 
 #define GPUFORGE_INSTANTIATE(Task)             \
   template void RunOnCpu(const Task<float>&);  \

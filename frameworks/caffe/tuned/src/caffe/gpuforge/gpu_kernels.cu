@@ -1,46 +1,109 @@
 #include <map>
 #include <vector>
 
+#include "caffe/common.hpp"
+#include "gpuforge/chain.h"
+#include "gpuforge/choice.hpp"
+#include "gpuforge/dense.h"
 #include "gpuforge/depthwise_gpu.h"
-#include "gpuforge/hooks.hpp"
+#include "gpuforge/sgd.h"
 
 namespace gpuforge {
 
 namespace {
 
-// Grows to the largest that this thread has asked for on the current GPU.
+// Grows to the largest that this thread has asked for on the current GPU. A forward pass asks for as
+// much as its backward pass will, because all-reduces run during that. Freeing memory there waits for
+// them, and may hold up the very rank that they are waiting for.
 template <typename T>
-T* Scratch(const depthwise::Shape& shape) {
+T* GpuScratch(int count) {
   // Never freed: at exit the CUDA runtime may be gone before this thread's storage is.
   static __thread std::map<int, caffe::Blob<T> >* by_device = nullptr;
   if (!by_device) by_device = new std::map<int, caffe::Blob<T> >;
   int device = 0;
   CUDA_CHECK(cudaGetDevice(&device));
   caffe::Blob<T>& scratch = (*by_device)[device];
-  scratch.Reshape(std::vector<int>(1, shape.scratch()));
+  scratch.Reshape(std::vector<int>(1, count));
   return scratch.mutable_gpu_data();
+}
+
+#if CUDART_VERSION >= 8000
+inline decltype(&cublasSgemmStridedBatched) CublasProduct(float) { return cublasSgemmStridedBatched; }
+inline decltype(&cublasDgemmStridedBatched) CublasProduct(double) { return cublasDgemmStridedBatched; }
+#else
+inline decltype(&cublasSgemm) CublasProduct(float) { return cublasSgemm; }
+inline decltype(&cublasDgemm) CublasProduct(double) { return cublasDgemm; }
+#endif
+
+// cuBLAS is column-major, so it is given the transposed product.
+struct CublasMultiply {
+  template <typename T>
+  void operator()(int count, int rows, int columns, int depth, const dense::Matrices<const T>& a,
+                  const dense::Matrices<const T>& b, T keep, const dense::Matrices<T>& c) const {
+    const T one = 1;
+    const cublasOperation_t of_a = a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+    const cublasOperation_t of_b = b.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+#if CUDART_VERSION >= 8000
+    CUBLAS_CHECK(CublasProduct(one)(caffe::Caffe::cublas_handle(), of_b, of_a, columns, rows, depth, &one, b.values,
+                                    b.pitch, b.step, a.values, a.pitch, a.step, &keep, c.values, c.pitch, c.step, count));
+#else
+    for (int i = 0; i < count; ++i) {
+      CUBLAS_CHECK(CublasProduct(one)(caffe::Caffe::cublas_handle(), of_b, of_a, columns, rows, depth, &one,
+                                      b.values + i * b.step, b.pitch, a.values + i * a.step, a.pitch, &keep,
+                                      c.values + i * c.step, c.pitch));
+    }
+#endif
+  }
+};
+
+template <typename T>
+void LaunchTask(const depthwise::Forward<T>& t) {
+  GpuScratch<T>(t.shape.scratch());
+  depthwise::Run(DeviceLauncher{0}, t);
+}
+template <typename T>
+void LaunchTask(const depthwise::Backward<T>& t) {
+  depthwise::Run(DeviceLauncher{0}, t, GpuScratch<T>(t.shape.scratch()));
+}
+template <typename T>
+void LaunchTask(const dense::Forward<T>& t) {
+  dense::Run(DeviceLauncher{0}, CublasMultiply(), t, GpuScratch<T>(dense::Batches{t.shape}.scratch()));
+}
+template <typename T>
+void LaunchTask(const dense::Backward<T>& t) {
+  dense::Run(DeviceLauncher{0}, CublasMultiply(), t, GpuScratch<T>(dense::Batches{t.shape}.scratch()));
+}
+template <typename T>
+void LaunchTask(const chain::Forward<T>& t) {
+  chain::Run(DeviceLauncher{0}, t, GpuScratch<T>(chain::ScratchFor(t.shape)));
+}
+template <typename T>
+void LaunchTask(const chain::Backward<T>& t) {
+  chain::Run(DeviceLauncher{0}, t, GpuScratch<T>(chain::ScratchFor(t.shape)));
+}
+template <typename T>
+void LaunchTask(const sgd::Step<T>& t) {
+  sgd::Run(DeviceLauncher{0}, t);
 }
 
 }  // namespace
 
-template <typename T>
-void RunOnGpu(const depthwise::Forward<T>& task) {
-  // Reserved now, because all-reduces run during the backward pass. Freeing memory there waits for
-  // them, and may hold up the very rank that they are waiting for.
-  Scratch<T>(task.shape);
-  depthwise::Run(DeviceLauncher{0}, task);
+template <typename Task>
+void RunOnGpu(const Task& task) {
+  LaunchTask(task);
   CUDA_POST_KERNEL_CHECK;
 }
 
-template <typename T>
-void RunOnGpu(const depthwise::Backward<T>& task) {
-  depthwise::Run(DeviceLauncher{0}, task, Scratch<T>(task.shape));
-  CUDA_POST_KERNEL_CHECK;
-}
+#define GPUFORGE_ON_GPU(Task)                 \
+  template void RunOnGpu(const Task<float>&); \
+  template void RunOnGpu(const Task<double>&);
 
-template void RunOnGpu(const depthwise::Forward<float>&);
-template void RunOnGpu(const depthwise::Forward<double>&);
-template void RunOnGpu(const depthwise::Backward<float>&);
-template void RunOnGpu(const depthwise::Backward<double>&);
+GPUFORGE_ON_GPU(depthwise::Forward)
+GPUFORGE_ON_GPU(depthwise::Backward)
+GPUFORGE_ON_GPU(dense::Forward)
+GPUFORGE_ON_GPU(dense::Backward)
+GPUFORGE_ON_GPU(chain::Forward)
+GPUFORGE_ON_GPU(chain::Backward)
+GPUFORGE_ON_GPU(sgd::Step)
 
 }  // namespace gpuforge

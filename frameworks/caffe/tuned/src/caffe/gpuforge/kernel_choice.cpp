@@ -1,111 +1,129 @@
-// Decides between our kernels and Caffe's. On a GPU ours must first give the stock one's results.
+#include <sys/stat.h>
+
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <mutex>
+#include <sstream>
 #include <string>
-#include <vector>
 
-#include "caffe/layers/conv_layer.hpp"
-#include "gpuforge/hooks.hpp"
+#include "gpuforge/build.hpp"
+#include "gpuforge/choice.hpp"
 
 namespace gpuforge {
 
-bool UsesOwnCpuKernels() {
+bool UsesOwnKernels() {
   static const char* setting = std::getenv("GPUFORGE_STOCK_KERNELS");
   return !setting || setting[0] != '1';
 }
 
-#ifndef CPU_ONLY
+#ifdef CPU_ONLY
+
+bool Approves(const Contest&) { return false; }
+
+#else
 
 namespace {
 
-enum KernelUnderTrial { kNoTrial, kTryingStock, kTryingOurs };
-__thread KernelUnderTrial kernel_under_trial = kNoTrial;
+enum SideUnderTrial { kNoTrial, kTryingStock, kTryingOurs };
+__thread SideUnderTrial side_under_trial = kNoTrial;
 
-// Not from Caffe's generator, which would change the run that the user has seeded.
-template <typename T>
-void FillWithWave(int count, T* values) {
-  for (int i = 0; i < count; ++i) values[i] = std::sin(1.7 * i + count);
+std::vector<double> TrialResults(const Contest& contest, int number, SideUnderTrial side) {
+  side_under_trial = side;
+  const Sample sample = contest.sample(number);
+  sample.run();
+  side_under_trial = kNoTrial;
+  return sample.results();
 }
 
-// The output and all three gradients of one layer, through the kernel under trial.
-template <typename T>
-std::vector<T> TrialResults(int side, int kernel, int stride, int pad) {
-  const int kChannels = 5;
-  caffe::LayerParameter parameter;
-  caffe::ConvolutionParameter* convolution = parameter.mutable_convolution_param();
-  convolution->set_num_output(kChannels);
-  convolution->set_group(kChannels);
-  convolution->add_kernel_size(kernel);
-  convolution->add_stride(stride);
-  convolution->add_pad(pad);
-  caffe::Blob<T> input(3, kChannels, side, side + 3), output;
-  const std::vector<caffe::Blob<T>*> bottom(1, &input), top(1, &output);
-  caffe::ConvolutionLayer<T> layer(parameter);
-  layer.SetUp(bottom, top);
-  caffe::Blob<T>* const sources[] = {&input, layer.blobs()[0].get(), layer.blobs()[1].get()};
-  for (caffe::Blob<T>* blob : sources) FillWithWave(blob->count(), blob->mutable_cpu_data());
-  layer.Forward(bottom, top);
-  FillWithWave(output.count(), output.mutable_cpu_diff());
-  layer.Backward(top, std::vector<bool>(1, true), bottom);
-  std::vector<T> results(output.cpu_data(), output.cpu_data() + output.count());
-  for (caffe::Blob<T>* blob : sources) {
-    results.insert(results.end(), blob->cpu_diff(), blob->cpu_diff() + blob->count());
-  }
-  return results;
-}
-
-template <typename T>
-bool MatchesStock() {
-  const int kCases[][4] = {{7, 3, 1, 1}, {14, 3, 2, 1}, {9, 5, 2, 0}, {80, 3, 1, 1}};
+bool MatchesStock(const Contest& contest) {
   bool matches = true;
-  for (const int* c : kCases) {
-    kernel_under_trial = kTryingStock;
-    const std::vector<T> stock = TrialResults<T>(c[0], c[1], c[2], c[3]);
-    kernel_under_trial = kTryingOurs;
-    const std::vector<T> ours = TrialResults<T>(c[0], c[1], c[2], c[3]);
+  for (int number = 0; number < contest.checks; ++number) {
+    const std::vector<double> stock = TrialResults(contest, number, kTryingStock);
+    const std::vector<double> ours = TrialResults(contest, number, kTryingOurs);
     // Two kernels that both did nothing would agree.
     matches &= stock[0] != 0;
     for (size_t i = 0; i < stock.size(); ++i) {
-      matches &= std::abs(ours[i] - stock[i]) <= T(5e-3) * std::max(T(1), std::abs(stock[i]));
+      matches &= std::abs(ours[i] - stock[i]) <= 5e-3 * std::max(1.0, std::abs(stock[i]));
     }
   }
-  kernel_under_trial = kNoTrial;
   return matches;
+}
+
+// The best of a few rounds, since other work on the GPU only ever adds time. The first allocates.
+float TrialMilliseconds(const Contest& contest, SideUnderTrial side) {
+  side_under_trial = side;
+  const Sample sample = contest.sample(contest.checks);
+  cudaEvent_t start, stop;
+  CUDA_CHECK(cudaEventCreate(&start));
+  CUDA_CHECK(cudaEventCreate(&stop));
+  float rounds[4];
+  for (float& round : rounds) {
+    CUDA_CHECK(cudaEventRecord(start));
+    sample.run();
+    CUDA_CHECK(cudaEventRecord(stop));
+    CUDA_CHECK(cudaEventSynchronize(stop));
+    CUDA_CHECK(cudaEventElapsedTime(&round, start, stop));
+  }
+  CUDA_CHECK(cudaEventDestroy(start));
+  CUDA_CHECK(cudaEventDestroy(stop));
+  side_under_trial = kNoTrial;
+  return *std::min_element(rounds + 1, rounds + 4);
+}
+
+// In the user's cache. With no home it is empty, and the times are taken in each process.
+std::string TrialFile(const Contest& contest, int device) {
+  const char *cache = std::getenv("XDG_CACHE_HOME"), *home = std::getenv("HOME");
+  if (!(cache && *cache) && !home) return "";
+  std::string path = cache && *cache ? cache : std::string(home) + "/.cache";
+  for (const char* folder : {"", "/gpuforge", "/verdicts", "/" GPUFORGE_BUILD}) mkdir((path += folder).c_str(), 0777);
+  cudaDeviceProp properties;
+  CUDA_CHECK(cudaGetDeviceProperties(&properties, device));
+  std::string name = std::string(properties.name) + ", " + contest.kernel + " against " + contest.rival;
+  std::replace(name.begin(), name.end(), '/', '-');
+  return path + "/" + name;
+}
+
+bool WinsContest(const Contest& contest, int device) {
+  if (!MatchesStock(contest)) {
+    LOG(WARNING) << "gpuforge: the " << contest.kernel << " kernel differs from Caffe's on GPU " << device << "; not using it";
+    return false;
+  }
+  LOG_IF(INFO, contest.checks) << "gpuforge: the " << contest.kernel << " kernel matches Caffe's on GPU " << device;
+  const std::string path = TrialFile(contest, device);
+  std::ifstream kept(path.c_str());
+  float ours = 0, theirs = 0;
+  std::string end;
+  // The last word shows that another process has finished writing.
+  if (!(kept >> ours >> theirs >> end)) {
+    theirs = TrialMilliseconds(contest, kTryingStock);
+    ours = TrialMilliseconds(contest, kTryingOurs);
+    std::ofstream(path.c_str()) << ours << " " << theirs << " ms" << std::endl;
+  }
+  std::ostringstream times;
+  times.precision(3);
+  times << ours << " ms against " << theirs << " for " << contest.rival;
+  LOG(INFO) << "gpuforge: the " << contest.kernel << " kernel is " << (ours <= theirs ? "used" : "not used")
+            << " on GPU " << device << ": its trial took " << times.str();
+  return ours <= theirs;
 }
 
 }  // namespace
 
-template <typename T>
-bool UsesOwnGpuKernel() {
-  if (kernel_under_trial != kNoTrial) return kernel_under_trial == kTryingOurs;
-  if (!UsesOwnCpuKernels()) return false;
+bool Approves(const Contest& contest) {
+  if (side_under_trial != kNoTrial) return side_under_trial == kTryingOurs;
+  if (!UsesOwnKernels()) return false;
   static std::mutex mutex;
-  static std::map<int, bool> verdicts;
+  static std::map<std::pair<const Contest*, int>, bool> verdicts;
   int device = 0;
   CUDA_CHECK(cudaGetDevice(&device));
   std::lock_guard<std::mutex> lock(mutex);
-  if (!verdicts.count(device)) {
-    verdicts[device] = MatchesStock<T>();
-    LOG_IF(INFO, verdicts[device]) << "gpuforge: the depthwise kernel matches Caffe's on GPU " << device;
-    LOG_IF(WARNING, !verdicts[device])
-        << "gpuforge: the depthwise kernel differs from Caffe's on GPU " << device << "; not using it";
-  }
-  return verdicts[device];
-}
-
-#else
-
-template <typename T>
-bool UsesOwnGpuKernel() {
-  return false;
+  const auto key = std::make_pair(&contest, device);
+  if (!verdicts.count(key)) verdicts[key] = WinsContest(contest, device);
+  return verdicts[key];
 }
 
 #endif
-
-template bool UsesOwnGpuKernel<float>();
-template bool UsesOwnGpuKernel<double>();
 
 }  // namespace gpuforge

@@ -1,0 +1,119 @@
+"""The hooks that span layers: fused chains, the solver's update, and the all-reduce."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from frameworks.caffe import hooking
+from frameworks.caffe.source import Tree
+
+_NET, _SOLVER = "src/caffe/net.cpp", "src/caffe/solvers/sgd_solver.cpp"
+_PARALLEL = "src/caffe/parallel.cpp"
+_NORM, _SCALE = "src/caffe/layers/batch_norm_layer", "src/caffe/layers/scale_layer"
+_FUSION, _UPDATES = "gpuforge::Fusion<Dtype>", "gpuforge::Updates<Dtype>"
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    digest: str
+    """Of upstream's `functions`, which it stands in for."""
+    functions: tuple[tuple[str, str], ...]
+    edit: Callable[[Tree], None]
+    source: str
+    layers: tuple[str, ...] = ()
+    """Those that must be tuned."""
+
+
+def _fuse(tree: Tree) -> None:
+    def insert(name: str, function: str, statement: str, after: str = "") -> None:
+        hooking.insert(tree, name, function, statement, "net_hooks", after)
+
+    forward = (
+        "if (!debug_info_ && before_forward_.empty() && after_forward_.empty()) "
+        f"if (int fused = {_FUSION}::Forward(*this, i, end)) {{ i += fused - 1; continue; }}"
+    )
+    backward = (
+        f"if (!debug_info_ && before_backward_.empty() && {_FUSION}::OnlyReduce(after_backward_)) "
+        f"if (int fused = {_FUSION}::Backward(*this, i, end)) {{ "
+        "for (int j = i; j > i - fused; --j) for (Callback* c : after_backward_) c->run(j); "
+        "i -= fused - 1; continue; }"
+    )
+    insert(_NET, "ForwardFromTo", forward, r"\+\+i\) \{")
+    insert(_NET, "BackwardFromTo", backward, r"--i\) \{")
+    separate = f"{_FUSION}::Separate"
+    for suffix, device in ((".cpp", "cpu"), (".cu", "gpu")):
+        insert(_NORM + suffix, f"Forward_{device}", f"{separate}(&temp_); {separate}(&x_norm_);")
+        deviations = f"{separate}Deviations(&temp_, x_norm_, variance_);"
+        insert(_NORM + suffix, f"Backward_{device}", deviations)
+        insert(_SCALE + suffix, f"Forward_{device}", f"{separate}(&temp_);")
+        insert(_SCALE + suffix, f"Backward_{device}", f"{separate}Copy(&temp_);")
+
+
+def _update_at_once(tree: Tree) -> None:
+    clearing = f"if ({_UPDATES}::Clear(learnable_params_)) return;"
+    hooking.insert(tree, _NET, "ClearParamDiffs", clearing, "net_hooks")
+    # Every other solver derives from this one, and has a step of its own.
+    update = (
+        "if (typeid(*this) != typeid(SGDSolver) || "
+        f"!{_UPDATES}::Apply(*this->net_, this->param_, history_, rate)) {{"
+    )
+    hooking.insert(tree, _SOLVER, "ApplyUpdate", update, "net_hooks", r"ClipGradients\(\);")
+    hooking.insert(tree, _SOLVER, "ApplyUpdate", "}", "net_hooks", r"->Update\(\);")
+
+
+def _reduce_in_buckets(tree: Tree) -> None:
+    buckets = "gpuforge::Buckets<Dtype>{diff_, size_, comm_, stream_, barrier_}"
+    adding = f"if ({buckets}.Add(*solver_->net()->layers()[layer])) return;"
+    hooking.insert(tree, _PARALLEL, "run", adding, "buckets", r"layer_wise_reduce\(\)\);")
+    hooking.insert(tree, _PARALLEL, "on_gradients_ready", f"{buckets}.Flush();", "buckets")
+
+
+PARTS = (
+    Part(
+        "fused BatchNorm",
+        "5d78160bc290",
+        (
+            (_NET, "ForwardFromTo"),
+            (_NET, "BackwardFromTo"),
+            *(
+                (f"src/caffe/layers/{layer}_layer.cu", f"{direction}_gpu")
+                for layer in ("batch_norm", "scale", "relu")
+                for direction in ("Forward", "Backward")
+            ),
+            *((f"{layer}.cpp", "Reshape") for layer in (_NORM, _SCALE)),
+        ),
+        _fuse,
+        "src/caffe/gpuforge/fusion.cpp",
+        ("BatchNorm", "Scale", "ReLU"),
+    ),
+    Part(
+        "SGD",
+        "fc926fec63f4",
+        (
+            (_NET, "ClearParamDiffs"),
+            (_NET, "Update"),
+            *(
+                (_SOLVER, function)
+                for function in ("ApplyUpdate", "Normalize", "Regularize", "ComputeUpdateValue")
+            ),
+            ("src/caffe/solvers/sgd_solver.cu", "SGDUpdate"),
+        ),
+        _update_at_once,
+        "src/caffe/gpuforge/updates.cpp",
+    ),
+    Part(
+        "all-reduce",
+        "e216d9476446",
+        ((_PARALLEL, "run"), (_PARALLEL, "on_gradients_ready")),
+        _reduce_in_buckets,
+        "include/gpuforge/buckets.hpp",
+    ),
+)
+
+
+def suited(tree: Tree, layers: Collection[str]) -> list[Part]:
+    return [
+        part
+        for part in PARTS
+        if set(part.layers) <= set(layers) and hooking.digest(tree, part.functions) == part.digest
+    ]

@@ -1,0 +1,207 @@
+// Caffe's BatchNorm, Scale and ReLU or Clip in one pass each way, on the threads of batch_norm.h.
+//
+//   x -> BatchNorm -> normal -> Scale -> middle -> activation -> y
+//
+// Any two of these may be one blob. Each ends with the values that the separate layers would leave.
+#ifndef GPUFORGE_CHAIN_H_
+#define GPUFORGE_CHAIN_H_
+
+#include "batch_norm.h"
+
+namespace gpuforge {
+namespace chain {
+
+using batch_norm::Shape;
+
+// A leaky ReLU between limits, which covers ReLU, Clip and none. A NaN stays one.
+template <typename T>
+struct Activation {
+  T slope, low, high;
+
+  GPUFORGE_BODY T operator()(T z) const {
+    const T leaked = z * (z > 0 ? T(1) : slope) + T(0), raised = leaked < low ? low : leaked;
+    return raised > high ? high : raised;
+  }
+  GPUFORGE_BODY T Slope(T z) const { return (z >= low) & (z <= high) ? (z > 0 ? T(1) : slope) : T(0); }
+};
+
+template <typename T>
+struct Forward {
+  Shape shape;
+  bool is_frozen;
+  T epsilon, fraction;
+  T *mean_sum, *variance_sum, *weight;  // The moving statistics, as BatchNorm stores them.
+  T *mean, *deviation;                  // Those that were used.
+  const T *scale, *bias;                // Either may be null.
+  Activation<T> activation;
+  const T* x;
+  T *normal, *middle, *y;  // The first two may be null.
+
+  // Once for each channel. The sums are of x - Shift(c) and of its square, and unused if frozen.
+  GPUFORGE_BODY void Finish(int c, const double* sums) const {
+    T variance;
+    if (is_frozen) {
+      const T share = *weight == 0 ? T(0) : 1 / *weight;
+      mean[c] = mean_sum[c] * share;
+      variance = variance_sum[c] * share;
+    } else {
+      const int count = shape.per_channel();
+      batch_norm::Moments(sums[0], sums[1], Shift(c), count, mean + c, &variance);
+      mean_sum[c] = mean_sum[c] * fraction + mean[c];
+      variance_sum[c] = variance_sum[c] * fraction + variance * (count > 1 ? T(count) / (count - 1) : T(1));
+      if (c == 0) *weight = *weight * fraction + 1;
+    }
+    deviation[c] = sqrt(variance + epsilon);
+  }
+  GPUFORGE_BODY T Shift(int c) const { return x[c * shape.inner]; }
+  GPUFORGE_BODY T Scale(int c) const { return scale ? scale[c] : T(1); }
+  GPUFORGE_BODY T Bias(int c) const { return bias ? bias[c] : T(0); }
+};
+
+template <typename T>
+struct Backward {
+  Shape shape;
+  bool is_frozen;
+  const T *deviation, *scale;  // `scale` is null where the gradient does not pass through one.
+  Activation<T> activation;
+  const T *normal, *middle, *dy;  // `middle` is null with no activation, and `normal` if unneeded.
+  T *dmiddle, *dx;                // Either may be null, or the same as dy.
+  T *dscale, *dbias;              // Either may be null. They are added to.
+
+  GPUFORGE_BODY bool needs_means() const { return dx && !is_frozen; }
+  GPUFORGE_BODY bool needs_sums() const { return needs_means() || dscale || dbias; }
+  // The sums are of what passes the activation, and of that times `normal`.
+  GPUFORGE_BODY void AddToParameters(int c, const double* sums) const {
+    if (dbias) dbias[c] += sums[0];
+    if (dscale) dscale[c] += sums[1];
+  }
+  GPUFORGE_BODY T Scale(int c) const { return scale ? scale[c] : T(1); }
+  GPUFORGE_BODY T Passed(T gradient, T z) const { return middle ? gradient * activation.Slope(z) : gradient; }
+};
+
+// The parts' two sums, and then each channel's two means.
+inline int ScratchFor(const Shape& shape) { return shape.scratch() + 2 * shape.channels; }
+
+template <typename T>
+struct SumInputs {
+  Forward<T> t;
+  T* parts;
+
+  GPUFORGE_BODY void operator()(int thread) const {
+    const T shift = t.Shift(t.shape.ChannelOf(thread));
+    T sum = 0, squares = 0;
+    batch_norm::Walk<T>(t.shape, thread, t.x, nullptr, nullptr, [&](size_t, T x, T, T) {
+      sum += x - shift;
+      squares += (x - shift) * (x - shift);
+    });
+    batch_norm::StorePart(t.shape, thread, sum, squares, parts);
+  }
+};
+
+template <typename T>
+struct WriteOutputs {
+  Forward<T> t;
+
+  GPUFORGE_BODY void operator()(int thread) const {
+    const int c = t.shape.ChannelOf(thread);
+    const T mean = t.mean[c], inverse = 1 / t.deviation[c], scale = t.Scale(c), bias = t.Bias(c);
+    batch_norm::Walk<T>(t.shape, thread, t.x, nullptr, nullptr, [&](size_t i, T x, T, T) {
+      const T normal = (x - mean) * inverse, z = normal * scale + bias;
+      if (t.normal) t.normal[i] = normal;
+      if (t.middle) t.middle[i] = z;
+      t.y[i] = t.activation(z);
+    });
+  }
+};
+
+template <typename T>
+struct SumGradients {
+  Backward<T> t;
+  T* parts;
+
+  GPUFORGE_BODY void operator()(int thread) const {
+    T sum = 0, products = 0;
+    batch_norm::Walk(t.shape, thread, t.dy, t.middle, t.normal, [&](size_t, T dy, T z, T normal) {
+      sum += t.Passed(dy, z);
+      products += t.Passed(dy, z) * normal;
+    });
+    batch_norm::StorePart(t.shape, thread, sum, products, parts);
+  }
+};
+
+template <typename T>
+struct GradientMeans {
+  Backward<T> t;
+  T* means;
+
+  GPUFORGE_BODY void Finish(int c, const double* sums) const {
+    t.AddToParameters(c, sums);
+    means[2 * c] = sums[0] / t.shape.per_channel();
+    means[2 * c + 1] = sums[1] / t.shape.per_channel();
+  }
+};
+
+template <typename T>
+struct WriteGradients {
+  Backward<T> t;
+  const T* means;
+
+  GPUFORGE_BODY void operator()(int thread) const {
+    const int c = t.shape.ChannelOf(thread);
+    const T scale = t.Scale(c), factor = scale / t.deviation[c];
+    const T mean = t.needs_means() ? means[2 * c] : T(0), slope = t.needs_means() ? means[2 * c + 1] : T(0);
+    const T* normals = t.needs_means() ? t.normal : nullptr;
+    batch_norm::Walk(t.shape, thread, t.dy, t.middle, normals, [&](size_t i, T dy, T z, T normal) {
+      if (t.dmiddle) t.dmiddle[i] = t.Passed(dy, z) * scale;
+      if (t.dx) t.dx[i] = (t.Passed(dy, z) - mean - normal * slope) * factor;
+    });
+  }
+};
+
+// Hands each channel's sums to `end`, by a group of lanes or by one thread. `parts` may be null.
+template <typename T, typename End>
+struct Join {
+  typedef double Number;
+  enum { kSums = 2 };
+  Shape shape;
+  const T* parts;
+  End end;
+
+  GPUFORGE_BODY void operator()(int c, int lane, double* sums) const {
+    batch_norm::AddParts(shape, c, lane, kLanes, parts, sums);
+  }
+  GPUFORGE_BODY void Finish(int c, const double* sums) const { end.Finish(c, sums); }
+  GPUFORGE_BODY void operator()(int c) const {
+    double sums[kSums] = {};
+    if (parts) batch_norm::AddParts(shape, c, 0, 1, parts, sums);
+    end.Finish(c, sums);
+  }
+
+  template <typename Launcher>
+  void Run(const Launcher& launch) const {
+    const bool has_many = parts && shape.slices() * shape.inner > 32;
+    has_many ? launch.Sum(shape.channels, *this) : launch(shape.channels, *this);
+  }
+};
+
+template <typename Launcher, typename T>
+void Run(const Launcher& launch, const Forward<T>& t, T* scratch) {
+  if (!t.is_frozen) launch(t.shape.parts(), SumInputs<T>{t, scratch});
+  Join<T, Forward<T> >{t.shape, t.is_frozen ? nullptr : scratch, t}.Run(launch);
+  launch(t.shape.parts(), WriteOutputs<T>{t});
+}
+
+template <typename Launcher, typename T>
+void Run(const Launcher& launch, const Backward<T>& t, T* scratch) {
+  T* means = scratch + t.shape.scratch();
+  if (t.needs_sums()) {
+    launch(t.shape.parts(), SumGradients<T>{t, scratch});
+    Join<T, GradientMeans<T> >{t.shape, scratch, GradientMeans<T>{t, means}}.Run(launch);
+  }
+  if (t.dx || t.dmiddle) launch(t.shape.parts(), WriteGradients<T>{t, means});
+}
+
+}  // namespace chain
+}  // namespace gpuforge
+
+#endif
