@@ -20,7 +20,7 @@ def digest(tree: Tree, functions: Iterable[tuple[str, str]]) -> str:
 
 def definition(function: str) -> str:
     """A pattern for its heading, up to the opening brace."""
-    return rf"(?:(?:Layer|Net|Solver|NCCL)<Dtype>::|> |void ){function}\([^{{;]*\{{"
+    return rf"(?:(?:Layer|Net|Solver|NCCL)<Dtype>::|SyncedMemory::|> |void ){function}\([^{{;]*\{{"
 
 
 def insert(

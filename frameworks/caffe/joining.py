@@ -38,7 +38,7 @@ class Joining:
     """Kept in the tree, so that an edit recompiles one unit and does not reshuffle them all."""
 
     groups: dict[str, list[list[str]]] = field(default_factory=dict)
-    apart: frozenset[str] = frozenset([tuning.CPU_KERNELS])
+    apart: frozenset[str] = frozenset([tuning.CPU_KERNELS, tuning.CPU_PRODUCTS])
     """Compiled just as the Makefile would: not joined, and with no precompiled header."""
     todays_maths: frozenset[str] = frozenset()
     """Written for gcc 6 or later: they compile only if sqrt of a float is a float."""

@@ -1,4 +1,4 @@
-"""The hooks that span layers: fused chains, the solver's update, and the all-reduce."""
+"""The hooks that span layers: fused chains, the solver's update, the all-reduce and memory."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from frameworks.caffe import hooking
 from frameworks.caffe.source import Tree
 
 _NET, _SOLVER = "src/caffe/net.cpp", "src/caffe/solvers/sgd_solver.cpp"
-_PARALLEL = "src/caffe/parallel.cpp"
+_PARALLEL, _MEMORY = "src/caffe/parallel.cpp", "src/caffe/syncedmem.cpp"
 _NORM, _SCALE = "src/caffe/layers/batch_norm_layer", "src/caffe/layers/scale_layer"
 _FUSION, _UPDATES = "gpuforge::Fusion<Dtype>", "gpuforge::Updates<Dtype>"
 
@@ -68,6 +68,11 @@ def _reduce_in_buckets(tree: Tree) -> None:
     hooking.insert(tree, _PARALLEL, "on_gradients_ready", f"{buckets}.Flush();", "buckets")
 
 
+def _allocate_in_huge_pages(tree: Tree) -> None:
+    ours = "if (gpuforge::AllocatesOnHost(&cpu_ptr_, size_)) cpu_malloc_use_cuda_ = false; else"
+    hooking.insert(tree, _MEMORY, "to_cpu", ours, "host_memory", "case UNINITIALIZED:")
+
+
 PARTS = (
     Part(
         "fused BatchNorm",
@@ -107,6 +112,17 @@ PARTS = (
         ((_PARALLEL, "run"), (_PARALLEL, "on_gradients_ready")),
         _reduce_in_buckets,
         "include/gpuforge/buckets.hpp",
+    ),
+    Part(
+        "memory",
+        "c63719b13b5d",
+        (
+            (_MEMORY, "to_cpu"),
+            ("include/caffe/syncedmem.hpp", "CaffeMallocHost"),
+            ("include/caffe/syncedmem.hpp", "CaffeFreeHost"),
+        ),
+        _allocate_in_huge_pages,
+        "include/gpuforge/host_memory.hpp",
     ),
 )
 

@@ -13,6 +13,7 @@ from frameworks.caffe.source import Tree
 from gpuforge.base import files, records
 
 CPU_KERNELS = "src/caffe/gpuforge/cpu_kernels.cpp"
+CPU_PRODUCTS = "src/caffe/gpuforge/cpu_products.cpp"
 _OVERLAY = Path(__file__).parent / "tuned"
 _SHARED = Path(__file__).parents[1] / "native"
 _FACTORY = "src/caffe/layer_factory.cpp"
@@ -46,6 +47,7 @@ class Layer:
     hooks: dict[tuple[str, str], str]
     """By file, below src/caffe/layers, and function."""
     relies_on: tuple[tuple[str, str], ...] = ()
+    statement: str = "if (%s) return;"
 
 
 LAYERS = (
@@ -100,6 +102,15 @@ LAYERS = (
             ("clip_layer.cpp", "Backward_cpu"): "propagate_down[0] && " + _CLIP % "true",
         },
     ),
+    Layer(
+        "InnerProduct",
+        "11feebcfafd6",
+        {
+            ("inner_product_layer.cpp", function): "gpuforge::IsSmallProduct(M_, N_, K_)"
+            for function in ("Forward_cpu", "Backward_cpu")
+        },
+        statement="const gpuforge::SerialBlas serial(%s);",
+    ),
 )
 
 
@@ -114,7 +125,7 @@ def apply(tree: Tree, config: Config) -> list[str]:
         tuned.append(forks)
     for layer in tuned:
         for (name, function), call in layer.hooks.items():
-            hooking.insert(tree, _path(name), function, f"if ({call}) return;", "hooks")
+            hooking.insert(tree, _path(name), function, layer.statement % call, "hooks")
     for part in parts:
         part.edit(tree)
     if "Convolution" in names:
@@ -126,7 +137,9 @@ def apply(tree: Tree, config: Config) -> list[str]:
     flags = "-O3 -fno-trapping-math"
     if config.toolchain.compiler_version.major >= 5:
         flags += " -fopenmp-simd"
-    tree["Makefile"] += f"\n%/gpuforge/cpu_kernels.o: CXXFLAGS += {flags}\n"
+    tree["Makefile"] += (
+        f"\n%/gpuforge/cpu_kernels.o %/gpuforge/cpu_products.o: CXXFLAGS += {flags}\n"
+    )
     return [layer.name for layer in tuned] + [part.name for part in parts]
 
 

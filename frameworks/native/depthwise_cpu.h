@@ -1,4 +1,4 @@
-// Depthwise convolution on a CPU, one channel at a time.
+// Depthwise convolution on a CPU, one plane at a time.
 //
 // A plane is first padded and split by stride into phases, all with the same row pitch. Every tap
 // then reads one contiguous run at a fixed offset, whatever the stride, pad or dilation, and the
@@ -33,36 +33,32 @@ class Planes {
     }
   }
 
-  void Run(const Forward<T>& t, int c) {
+  void Run(const Forward<T>& t, int image, int c) {
     const int taps = shape_.taps(), width = shape_.x.output();
-    for (int image = 0; image < shape_.images; ++image) {
-      const int plane = image * shape_.channels + c;
-      Copy<true>(const_cast<T*>(t.input) + plane * shape_.input_plane(), input_.data());
-      Combine(input_.data(), offsets_.data(), t.weights + c * taps, taps,
-              t.bias ? t.bias[c] : T(0), run_, wide_.data());
-      T* output = t.output + plane * shape_.output_plane();
-      for (int y = 0; y < shape_.y.output(); ++y) Move<1, 1>(&wide_[y * pitch_], width, output + y * width);
-    }
+    const int plane = image * shape_.channels + c;
+    Copy<true>(const_cast<T*>(t.input) + plane * shape_.input_plane(), input_.data());
+    Combine(input_.data(), offsets_.data(), t.weights + c * taps, taps,
+            t.bias ? t.bias[c] : T(0), run_, wide_.data());
+    T* output = t.output + plane * shape_.output_plane();
+    for (int y = 0; y < shape_.y.output(); ++y) Move<1, 1>(&wide_[y * pitch_], width, output + y * width);
   }
 
-  void Run(const Backward<T>& t, int c) {
+  void Run(const Backward<T>& t, int image, int c) {
     const int taps = shape_.taps(), width = shape_.x.output();
     // Zeros on both sides, so that a tap may read before the gradient's start and after its end.
     T* doutput = &wide_[phase_size_];
     dinput_.resize(input_.size());
-    for (int image = 0; image < shape_.images; ++image) {
-      const int plane = image * shape_.channels + c;
-      const T* dense = t.doutput + plane * shape_.output_plane();
-      for (int y = 0; y < shape_.y.output(); ++y) Move<1, 1>(dense + y * width, width, doutput + y * pitch_);
-      if (t.dbias) t.dbias[c] += Sum(dense, shape_.output_plane());
-      if (t.dweights) {
-        Copy<true>(const_cast<T*>(t.input) + plane * shape_.input_plane(), input_.data());
-        AddDots(doutput, t.dweights + c * taps);
-      }
-      if (t.dinput) {
-        for (int phase = 0; phase < phases_; ++phase) Spread(doutput, t.weights + c * taps, phase);
-        Copy<false>(t.dinput + plane * shape_.input_plane(), dinput_.data());
-      }
+    const int plane = image * shape_.channels + c;
+    const T* dense = t.doutput + plane * shape_.output_plane();
+    for (int y = 0; y < shape_.y.output(); ++y) Move<1, 1>(dense + y * width, width, doutput + y * pitch_);
+    if (t.dbias) t.dbias[c] += Sum(dense, shape_.output_plane());
+    if (t.dweights) {
+      Copy<true>(const_cast<T*>(t.input) + plane * shape_.input_plane(), input_.data());
+      AddDots(doutput, t.dweights + c * taps);
+    }
+    if (t.dinput) {
+      for (int phase = 0; phase < phases_; ++phase) Spread(doutput, t.weights + c * taps, phase);
+      Copy<false>(t.dinput + plane * shape_.input_plane(), dinput_.data());
     }
   }
 
@@ -188,23 +184,19 @@ class FlatPlanes {
     for (int j = 0; j < area_; j += width_) sides_[j] = kFirst, sides_[j + width_ - 1] |= kLast;
   }
 
-  void Run(const Forward<T>& t, int c) {
-    for (int image = 0; image < shape_.images; ++image) {
-      const int at = (image * shape_.channels + c) * area_;
-      Convolve(Padded(t.input + at, &input_), t.weights + c * 9, t.bias ? t.bias[c] : T(0), t.output + at);
-    }
+  void Run(const Forward<T>& t, int image, int c) {
+    const int at = (image * shape_.channels + c) * area_;
+    Convolve(Padded(t.input + at, &input_), t.weights + c * 9, t.bias ? t.bias[c] : T(0), t.output + at);
   }
 
-  void Run(const Backward<T>& t, int c) {
+  void Run(const Backward<T>& t, int image, int c) {
     T turned[9];
     std::reverse_copy(t.weights + c * 9, t.weights + c * 9 + 9, turned);
-    for (int image = 0; image < shape_.images; ++image) {
-      const int at = (image * shape_.channels + c) * area_;
-      const T* doutput = Padded(t.doutput + at, &doutput_);
-      if (t.dbias) t.dbias[c] += std::accumulate(doutput, doutput + area_, 0.0);
-      if (t.dweights) AddDots(Padded(t.input + at, &input_), doutput, t.dweights + c * 9);
-      if (t.dinput) Convolve(doutput, turned, T(0), t.dinput + at);
-    }
+    const int at = (image * shape_.channels + c) * area_;
+    const T* doutput = Padded(t.doutput + at, &doutput_);
+    if (t.dbias) t.dbias[c] += std::accumulate(doutput, doutput + area_, 0.0);
+    if (t.dweights) AddDots(Padded(t.input + at, &input_), doutput, t.dweights + c * 9);
+    if (t.dinput) Convolve(doutput, turned, T(0), t.dinput + at);
   }
 
  private:
@@ -252,7 +244,9 @@ class FlatPlanes {
 template <typename Way, typename Task>
 void RunChannelsBy(const Task& task, int begin, int end) {
   Way planes(task.shape);
-  for (int c = begin; c < end; ++c) planes.Run(task, c);
+  for (int image = 0; image < task.shape.images; ++image) {
+    for (int c = begin; c < end; ++c) planes.Run(task, image, c);
+  }
 }
 
 template <template <typename> class Task, typename T>

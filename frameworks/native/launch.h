@@ -20,8 +20,10 @@
 
 // On x86 the function is compiled for each generation, and the loader picks the copy that the CPU can run.
 #if defined(__x86_64__) && !defined(__CUDACC__) && !defined(__clang__) && __GNUC__ >= 6
+#define GPUFORGE_CHOOSES_INSTRUCTIONS 1
 #define GPUFORGE_VECTORISED __attribute__((target_clones("avx512f", "fma", "default"), flatten))
 #else
+#define GPUFORGE_CHOOSES_INSTRUCTIONS 0
 #define GPUFORGE_VECTORISED
 #endif
 

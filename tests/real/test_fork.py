@@ -62,7 +62,10 @@ def test_its_layers_behave_as_they_do_compiled_separately(ssd):
 def test_each_fix_is_listed_and_a_layer_that_it_changed_is_left_alone(ssd):
     assert re.search(r"Fixed: OpenCV 4 .*libraries_layer.cpp", ssd.output)
     assert "Fixed: the Makefile fixes its own C++ standard" in ssd.output
-    assert "Tuned: Convolution, BatchNorm, ReLU, DepthwiseConvolution, SGD\n" in ssd.output
+    assert (
+        "Tuned: Convolution, BatchNorm, ReLU, InnerProduct, DepthwiseConvolution, SGD, memory\n"
+        in ssd.output
+    )
 
 
 def test_its_depthwise_layer_counts_the_taps_that_fall_within_the_image(ssd):

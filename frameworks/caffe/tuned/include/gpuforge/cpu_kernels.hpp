@@ -74,8 +74,26 @@ void RunOnCpu(const Task& task);
 template <typename Task>
 void RunAlone(const Task& task);
 
+// Each returns false where it does not suit the convolution or the CPU.
+template <typename Task>
+bool RunsPointwise(const Task&) { return false; }
+#if GPUFORGE_CHOOSES_INSTRUCTIONS
+bool RunsPointwise(const dense::Forward<float>& task);
+bool RunsPointwise(const dense::Backward<float>& task);
+#endif
+
 // As many as OpenBLAS has, so OPENBLAS_NUM_THREADS and OMP_NUM_THREADS hold for both.
 int CpuThreads();
+
+// Keeps OpenBLAS's threads asleep while it lives. Once woken, they spin for milliseconds on our cores.
+class SerialBlas {
+ public:
+  explicit SerialBlas(bool is_wanted = true);
+  ~SerialBlas();
+
+ private:
+  int before_;
+};
 
 // Calls body(0) to body(count - 1) on our threads, with OpenBLAS's left asleep.
 void ForEachWithSerialBlas(int count, const std::function<void(int)>& body);

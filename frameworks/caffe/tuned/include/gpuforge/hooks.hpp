@@ -22,6 +22,9 @@ void RunHere(const Task& task) {
   RunOnCpu(task);
 }
 
+// One that takes a single core about a millisecond.
+inline bool IsSmallProduct(int m, int n, int k) { return UsesOwnKernels() && 1.0 * m * n * k < 1 << 26 && m > 1; }
+
 template <typename T>
 struct Hooks {
   typedef caffe::Blob<T> Blob;

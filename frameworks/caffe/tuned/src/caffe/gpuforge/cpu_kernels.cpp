@@ -75,6 +75,20 @@ void EachOf(const Channels& s, int c, const Body& body) {
   }
 }
 
+// The same for a pass over values that are in the cache, which leaves the memory free to bring these
+// tensors' next channel. The CPU foresees that by itself only where the rows are long.
+template <typename T, typename Body>
+void EachOf(const Channels& s, int c, std::initializer_list<const T*> tensors, const Body& body) {
+  const int kLine = 64 / sizeof(T), ahead = c + 1 < s.channels && s.inner <= 1024 ? s.inner : 0;
+  for (int o = 0; o < s.outer; ++o) {
+    const int end = (o * s.channels + c + 1) * s.inner;
+    for (const T* tensor : tensors) {
+      for (int i = 0; tensor && i < ahead; i += kLine) __builtin_prefetch(tensor + end + i, 0, 2);
+    }
+    Each(end - s.inner, end, body);
+  }
+}
+
 // The sums of u(i) and of u(i) * v(i) over a channel.
 template <typename T, typename U, typename V>
 std::pair<double, double> SumsOf(const Channels& s, int c, const U& u, const V& v) {
@@ -161,7 +175,7 @@ void Work(const chain::Forward<T> t, int begin, int end) {
     const double both[] = {sums.first, sums.second};
     t.Finish(c, both);
     const T mean = t.mean[c], inverse = 1 / t.deviation[c], scale = t.Scale(c), bias = t.Bias(c);
-    EachOf(t.shape, c, [=](int i) {
+    EachOf<T>(t.shape, c, {t.x, t.normal}, [=](int i) {
       const T normalised = (t.x[i] - mean) * inverse, z = normalised * scale + bias;
       normal[i] = normalised;
       middle[i] = z;
@@ -183,7 +197,7 @@ void WorkOn(const chain::Backward<T> t, int c, const Passed passed) {
   const T scale = t.Scale(c), factor = scale / t.deviation[c];
   if (t.dx) {
     if (!t.needs_means()) normal = t.dy;  // Times a slope of zero, and already in the cache.
-    EachOf(t.shape, c, [=](int i) { t.dx[i] = (passed(i) - mean - normal[i] * slope) * factor; });
+    EachOf<T>(t.shape, c, {t.dy, t.middle, t.normal}, [=](int i) { t.dx[i] = (passed(i) - mean - normal[i] * slope) * factor; });
   }
   if (t.dmiddle) EachOf(t.shape, c, [=](int i) { t.dmiddle[i] = passed(i) * scale; });
 }
@@ -293,12 +307,19 @@ int CpuThreads() {
   return std::max(1, count);
 }
 
+SerialBlas::SerialBlas(bool is_wanted) : before_(CpuThreads()) {
+  if (openblas_get_num_threads) before_ = openblas_get_num_threads();
+  if (!is_wanted) before_ = 1;
+  if (before_ > 1) openblas_set_num_threads(1);
+}
+
+SerialBlas::~SerialBlas() {
+  if (before_ > 1) openblas_set_num_threads(before_);
+}
+
 void ForEachWithSerialBlas(int count, const std::function<void(int)>& body) {
-  ThreadPool& pool = Pool();
-  const int before = openblas_get_num_threads ? openblas_get_num_threads() : CpuThreads();
-  if (before > 1) openblas_set_num_threads(1);
-  pool.ForEach(count, body);
-  if (before > 1) openblas_set_num_threads(before);
+  const SerialBlas serial;
+  Pool().ForEach(count, body);
 }
 
 template <typename Task>
