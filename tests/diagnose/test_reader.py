@@ -142,6 +142,51 @@ LOGS = [
         "caffe-proto-missing",
         "a.cpp:9:30: error: 'const class caffe::LayerParameter' has no member named 'mine_param'",
     ),
+    ("caffe-cpu-only", "F0101 common.cpp:66] Cannot use GPU in CPU-only Caffe: check mode."),
+    (
+        "caffe-pb-header-missing",
+        "blob.hpp:9:34: fatal error: caffe/proto/caffe.pb.h: No such file or directory",
+    ),
+    ("caffemodel-damaged", "Failed to parse NetParameter file: models/vgg.caffemodel"),
+    ("cmake-too-old", "CMake 3.18 or higher is required.  You are running version 3.5.1"),
+    ("conda-shadows-system", "libopencv_highgui.so: undefined reference to `TIFFOpen@LIBTIFF_4.0'"),
+    ("cpu-lacks-avx", "Illegal instruction (core dumped)"),
+    (
+        "cuda-too-old-for-gpu",
+        "Check failed: status == CURAND_STATUS_SUCCESS (201 vs. 0)  CURAND_STATUS_LAUNCH_FAILURE",
+    ),
+    ("data-source-missing", "Check failed: status.ok() Failed to open leveldb data/train"),
+    ("glibc-too-old", "./a: /lib64/libc.so.6: version `GLIBC_2.27' not found"),
+    ("gpu-ecc-error", "CUDA error: uncorrectable ECC error encountered"),
+    ("gpu-index-invalid", "Check failed: error == cudaSuccess (10 vs. 0)  invalid device ordinal"),
+    ("libcaffe-not-on-path", "ImportError: libcaffe.so.1.0.0: cannot open shared object file"),
+    ("loss-not-finite", "Iteration 200 (9 iter/s), loss = -nan"),
+    (
+        "nccl-duplicate-gpu",
+        "NCCL WARN Duplicate GPU detected : rank 1 and rank 0 both on CUDA device 1a000",
+    ),
+    ("nccl-wrong-interface", "NCCL WARN Connect to 172.17.0.1<4101> failed : Connection refused"),
+    ("numpy-abi-mismatch", "AttributeError: _ARRAY_API not found"),
+    ("numpy-alias-removed", "AttributeError: module 'numpy' has no attribute 'object'."),
+    ("nvcc-not-found", "sh: 1: nvcc: not found"),
+    (
+        "prototxt-unreadable",
+        "Error parsing text-format caffe.NetParameter: 12:3: Expected identifier, got: {",
+    ),
+    ("ptxas-unusable", "InternalError: No PTX compilation provider is available."),
+    ("pycaffe-missing", "ImportError: No module named _caffe"),
+    (
+        "pycaffe-python-mismatch",
+        "ImportError: dynamic module does not define module export function (PyInit__caffe)",
+    ),
+    (
+        "python-layer-disabled",
+        "Check failed: registry.count(type) == 1 (0 vs. 1) Unknown layer type: Python (known types: AbsVal)",
+    ),
+    ("snapshot-write-failed", "Check failed: proto.SerializeToOstream(&output)"),
+    ("tf-wheel-unavailable", "ERROR: No matching distribution found for tensorflow==2.3.0"),
+    ("tf1-api-removed", "ModuleNotFoundError: No module named 'tensorflow.contrib'"),
+    ("weights-shape-mismatch", "Incompatible number of blobs for layer conv1"),
 ]
 NOISE = """I port.cc:113] oneDNN custom operations are on. Results may differ through round-off errors.
 E cuda_fft.cc:607] Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT

@@ -18,14 +18,14 @@ def explain(request: Request, host: Host) -> None:
     if log is None:
         raise Stop(error("bad-value", "explain needs a log to read", request.command(log="FILE")))
     with opening.opened(log) as texts:
-        findings = list({found.id: found for text in texts for found in reader.read(text)}.values())
-    console.report(_for_host(finding, request, host) for finding in findings)
-    if not has_error(findings):
+        findings = {key: found for text in texts for key, found in reader.diagnose(text).items()}
+    console.report(_for_host(key, found, request, host) for key, found in findings.items())
+    if not has_error(findings.values()):
         console.say("This log shows no failure.")
 
 
-def _for_host(finding: Finding, request: Request, host: Host) -> Finding:
-    cause = catalogue.causes().get(finding.id)
+def _for_host(key: str, finding: Finding, request: Request, host: Host) -> Finding:
+    cause = catalogue.entries().get(key)
     if cause is None or not cause.command:
         return finding
     ways = [f"{request.program} {cause.command}"]

@@ -13,7 +13,7 @@ class Cause:
     """data/causes.toml explains the fields."""
 
     summary: str
-    signs: tuple[str, ...]
+    signs: tuple[str, ...] = ()
     severity: Severity = "error"
     advice: str = ""
     command: str = ""
@@ -21,11 +21,34 @@ class Cause:
     parts: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     unsure: str = ""
+    when: str = ""
+
+    @property
+    def fix(self) -> str:
+        doubt = f"\nthe log alone does not prove it; {self.unsure}" if self.unsure else ""
+        return self.advice + doubt
 
 
 @cache
+def entries() -> dict[str, Cause]:
+    """By ID, and by ID/CASE. A case takes from its cause what it does not give itself."""
+    table = records.table("causes")
+    whole = {key: {**table[id_of(key)], "signs": [], **own} for key, own in table.items()}
+    return records.convert(whole, dict[str, Cause])
+
+
 def causes() -> dict[str, Cause]:
-    return records.convert(records.table("causes"), dict[str, Cause])
+    return {key: cause for key, cause in entries().items() if key == id_of(key)}
+
+
+@cache
+def clues() -> dict[str, tuple[str, ...]]:
+    """The signs of what a log comes from, which decides between a cause's cases."""
+    return records.convert(records.table("clues"), dict[str, tuple[str, ...]])
+
+
+def id_of(key: str) -> str:
+    return key.partition("/")[0]
 
 
 def summaries() -> dict[str, str]:

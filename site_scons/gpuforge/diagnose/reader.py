@@ -8,31 +8,12 @@ from functools import cache
 from typing import IO, Any
 
 from gpuforge.base.findings import Finding, error
-from gpuforge.diagnose import catalogue, text
+from gpuforge.diagnose import catalogue, failures, text
 from gpuforge.diagnose.text import Piece
 
 _REACH = 600
 # Near misses looked at for each sign, at each end of a piece. This bounds a hostile log's time.
 _MOST_TRIES = 100
-_ERROR_WORDS = (
-    b"error",
-    b"fatal",
-    b"failed",
-    b"undefined ",
-    b"cannot find",
-    b"fault",
-    b"exception:",
-    b"abort",
-)
-_ERROR = re.compile(
-    rb"(?<![\w/.-])(error|fatal)(?![\w/.=-])(?! ?[=:] ?\d)|(?<!\d )\bfailed\b|"
-    rb"undefined (ref|sym)|cannot find|"
-    rb"^\W*[\w.]*\w(error|exception):|segmentation fault|^aborted"
-)
-_NOT_AN_ERROR = re.compile(
-    rb"warning|note:|dlerror|deprecat|^\s*(\d+ )?\||^\$ |^[iw]\d{4}|: [iw] |"
-    rb"-- .* - failed"
-)
 _COMPILER_ERROR = re.compile(
     r"^\S+(?::\d+(?::\d+)?|\(\d+\)): (?:fatal |catastrophic )?error\b.*|"
     r"^\S+\.(?:proto|pyx):\d+:\d+: (?!warning).*",
@@ -49,23 +30,22 @@ class Sign:
 
 def read(stream: IO[bytes]) -> list[Finding]:
     """Root causes first, then notes. Empty if the log shows no failure and no known noise."""
+    return list(diagnose(stream).values())
+
+
+def diagnose(stream: IO[bytes]) -> dict[str, Finding]:
+    """The same, each under the key of its cause or case in the catalogue."""
     seen: dict[str, tuple[int, str]] = {}
     first_error = None
     for piece in text.pieces(stream):
         for id, (start, end) in _matches(piece, set(seen)).items():
             seen[id] = piece.quote(start, end)
-        first_error = first_error or _first_error(piece)
-    causes = catalogue.causes()
-    findings = [
-        Finding(
-            id, cause.severity, cause.summary, _advice(cause), ("line {}: {}".format(*seen[id]),)
-        )
-        for id in sorted(seen, key=lambda id: (causes[id].severity == "note", seen[id]))
-        if seen.keys().isdisjoint((cause := causes[id]).unless)
-    ]
-    if first_error and all(finding.severity == "note" for finding in findings):
-        message, fix = "this failure is not one that gpuforge knows", "start from that line"
-        findings.insert(0, error("unknown", message, fix, "line {}: {}".format(*first_error)))
+        first_error = first_error or failures.first_in(piece, _is_noise)
+    findings = dict(sorted(_roots(seen), key=lambda root: root[1].severity == "note"))
+    if first_error and all(finding.severity == "note" for finding in findings.values()):
+        message, fix = "something failed, and its cause is unknown", "start from that line"
+        line = "line {}: {}".format(*first_error)
+        return {"unknown": error("unknown", message, fix, line), **findings}
     return findings
 
 
@@ -99,9 +79,23 @@ def compiler_was_killed(output: str) -> bool:
     return any(found.id == "compiler-killed" for found in read(io.BytesIO(output.encode())))
 
 
-def _advice(cause: catalogue.Cause) -> str:
-    doubt = f"\nthe log alone does not prove it; {cause.unsure}" if cause.unsure else ""
-    return cause.advice + doubt
+def _roots(seen: dict[str, tuple[int, str]]) -> Iterator[tuple[str, Finding]]:
+    """One for each cause, in the log's order, without those that only follow from another."""
+    entries, chosen = catalogue.entries(), {}
+    for id in {catalogue.id_of(key) for key in seen if key in entries}:
+        keys = [key for key in entries if key.startswith(f"{id}/")] + [id]
+        for key in keys:
+            shown_by = key if entries[key].signs else id
+            if shown_by in seen and entries[key].when in ("", *seen):
+                chosen[key] = seen[shown_by]
+                break
+    faults = {key for key in chosen if entries[key].severity == "error"}
+    faults |= {catalogue.id_of(key) for key in faults}
+    for key in sorted(chosen, key=lambda key: (chosen[key], key)):
+        if faults.isdisjoint((cause := entries[key]).unless):
+            line = "line {}: {}".format(*chosen[key])
+            id = catalogue.id_of(key)
+            yield key, Finding(id, cause.severity, cause.summary, cause.fix, (line,))
 
 
 @cache
@@ -109,8 +103,9 @@ def _signs() -> tuple[list[bytes], dict[bytes, list[Sign]], Any]:
     from ahocorasick_rs import BytesAhoCorasick
 
     by_key: dict[bytes, list[Sign]] = {}
-    for id, entry in catalogue.causes().items():
-        for sign in entry.signs:
+    of_causes = {key: entry.signs for key, entry in catalogue.entries().items()}
+    for id, signs in (of_causes | catalogue.clues()).items():
+        for sign in signs:
             pattern = re.sub(r" \?| ", "", sign)
             key = catalogue.literal_in(pattern).encode()
             by_key.setdefault(key, []).append(Sign(id, key, re.compile(pattern.encode())))
@@ -134,25 +129,6 @@ def _matches(piece: Piece, settled: set[str]) -> dict[str, tuple[int, int]]:
             if match := next(filter(None, found), None):
                 spans[sign.id] = min(match.span(), spans.get(sign.id, match.span()))
     return spans
-
-
-def _first_error(piece: Piece) -> tuple[int, str] | None:
-    lower = piece.english.lower()
-    for at in sorted(at for word in _ERROR_WORDS for at in _occurrences(lower, word)):
-        start = max(lower.rfind(b"\n", max(0, at - _REACH), at) + 1, at - _REACH)
-        line = lower[start : at + _REACH].partition(b"\n")[0]
-        if _ERROR.search(line) and not _NOT_AN_ERROR.search(line) and not _is_noise(line):
-            index, line_start = lower.count(b"\n", 0, at), lower.rfind(b"\n", 0, at) + 1
-            return piece.lines(index, index, len(Piece(lower[line_start:at], 0).squeezed))
-    return None
-
-
-def _occurrences(content: bytes, word: bytes) -> Iterator[int]:
-    at = -1
-    for _ in range(_MOST_TRIES * 2):
-        if (at := content.find(word, at + 1)) < 0:
-            return
-        yield at
 
 
 def _is_noise(line: bytes) -> bool:

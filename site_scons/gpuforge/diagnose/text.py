@@ -18,9 +18,10 @@ _SHOWN = 220
 # Also as they are left when the escape character itself has been lost in pasting.
 _COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\[[0-9;]*m\[K")
 _STAMPS = re.compile(rb"\n(?:\[? ?[\d/-]{0,10}[T ]?\d\d:\d\d:\d\d[\d.,:+Z]*\]?|#\d+ \d+\.\d+) ")
-# A compiler's warning, and the source that it quotes, can name anything and are never the cause.
+# A warning, and the source that it quotes, can name anything and are never the cause.
 _ASIDES = re.compile(
-    rb"\n(?:[^\s:(]{1,300}(?::\d+:\d+|\(\d+\)): warning\b| {1,5}\d{1,6} \| )[^\n]*"
+    rb"\n(?:[^\s:(]{1,300}(?:(?::\d+:\d+|\(\d+\)): warning\b|:\d+: \w*Warning: )| {1,5}\d{1,6} \| )"
+    rb"[^\n]*"
 )
 _IGNORED = b" \t\r\n\0'\"`"
 _LOWER = bytes(range(256)).lower()
@@ -59,7 +60,7 @@ class Piece:
                 text = re.sub(reference, rb"undefined reference to \1", text)
             for chinese, english in _CHINESE.items():
                 text = text.replace(chinese.encode(encoding), english.encode())
-        if b": warning" in text or b" | " in text:
+        if b": warning" in text or b"Warning: " in text or b" | " in text:
             text = _ASIDES.sub(b"\n", b"\n" + text)[1:]
         return text
 
