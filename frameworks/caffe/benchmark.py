@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from frameworks.caffe import own_solver, training_log, verify
 from frameworks.caffe.choices import CaffePlan
@@ -17,7 +18,7 @@ from gpuforge.bench.trials import MOMENTUM, Team, Trace, Trial, TrialFailed, swe
 from gpuforge.cache.context import Context
 from gpuforge.host import devices
 
-_SNAPSHOT = "trained"
+_SNAPSHOT, _MODEL = "trained", "model.caffemodel"
 
 
 @dataclass
@@ -50,6 +51,7 @@ class CaffeDriver:
             if trial.team not in self._linked:
                 self.gpus.check_links(context, trial.team.gpus)
                 self._linked.add(trial.team)
+            context.step.expect(trial.steps, "steps", training_log.STEP_MARK)
             if trial.solver:
                 return self._train_own(context, trial, own_solver.read(trial.solver))
             return self._train_model(context, trial)
@@ -66,15 +68,27 @@ class CaffeDriver:
         trace = replace(
             self._trace(context, trial, reply), parameters=trial.model.trainable_parameters
         )
+        if trial.layer_rounds:
+            trace = replace(trace, layer_seconds=self._time_layers(context, trial))
         if trial.images is None:
             return trace
+        _leave_model(trial)
         # In a process of its own. A solver's test net needs its memory beside the training net's.
         batches = trial.images.validation_count // trial.images.validation_batch(trial.batch)
         command = [tool, "test", "--model=net.prototxt", f"--iterations={batches}"]
-        command += [f"--weights={_SNAPSHOT}_iter_{trial.steps}.caffemodel"]
+        command += [f"--weights={trial.model_folder / _MODEL}"]
         command += verify.gpu_flag(trial.team.gpus[:1])
         log = context.step.run(command, env=env, cwd=trial.folder, timeout=trial.timeout)
         return replace(trace, accuracy=training_log.accuracy(log))
+
+    def _time_layers(self, context: Context, trial: Trial) -> dict[str, float]:
+        """In a net without BatchNorm, which `caffe time` would run unfused, in far more memory."""
+        files.write(trial.folder / "timing.prototxt", _net(trial, "timing"))
+        command = [str(self._root(trial) / "bin/caffe"), "time", "--model=timing.prototxt"]
+        command += [f"--iterations={trial.layer_rounds}", *verify.gpu_flag(trial.team.gpus)]
+        env = self._environment(trial)
+        reply = context.step.attempt(command, env=env, cwd=trial.folder, timeout=trial.timeout)
+        return training_log.seconds_by_kind(reply.output, trial.model.timed_layers)
 
     def _train_own(self, context: Context, trial: Trial, own: own_solver.OwnSolver) -> Trace:
         root, gpus, solver = self._root(trial), trial.team.gpus, _write_solver(trial, own.text)
@@ -131,10 +145,7 @@ class CaffeDriver:
 
         from frameworks.caffe import wire
 
-        net = templating.render(
-            "caffe/net.prototxt", model=trial.model, batch=trial.batch, images=trial.images
-        )
-        files.write(trial.folder / "net.prototxt", net)
+        files.write(trial.folder / "net.prototxt", _net(trial, "training"))
         files.write(
             trial.folder / "start.caffemodel", wire.caffemodel(trial.model, np.load(trial.weights))
         )
@@ -149,6 +160,20 @@ class CaffeDriver:
             databases = _databases(context, trial.images)
             for name in ("train", "validation"):
                 files.link(trial.folder / name, databases / name)
+
+
+def _net(trial: Trial, purpose: Literal["training", "timing", "classifying"]) -> str:
+    work = {"model": trial.model, "batch": trial.batch, "images": trial.images}
+    return templating.render("caffe/net.prototxt", purpose=purpose, **work)
+
+
+def _leave_model(trial: Trial) -> None:
+    folder = trial.model_folder
+    files.write(folder / "deploy.prototxt", _net(trial, "classifying"))
+    files.write(
+        folder / "classify.py", templating.render("caffe/classify.py", size=trial.model.size)
+    )
+    (trial.folder / f"{_SNAPSHOT}_iter_{trial.steps}.caffemodel").rename(folder / _MODEL)
 
 
 def _write_solver(trial: Trial, own: str | None) -> Path:

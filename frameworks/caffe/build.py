@@ -178,12 +178,13 @@ class BuildTree:
             # Some Makefiles make these only for the source folders that they know.
             (folder / unity.FOLDER).mkdir(parents=True, exist_ok=True)
         makefiles = precompiled_header.make_arguments(self.root, precompiled)
-        return self._run_make([*makefiles, *goals, *overrides])
+        return self._run_make([*makefiles, *goals, *overrides], rb"(?m)^(?:echo )?(?:CXX|NVCC)[ /]")
 
-    def _run_make(self, arguments: Sequence[str]) -> Reply:
+    def _run_make(self, arguments: Sequence[str], mark: bytes = b"") -> Reply:
         env = self.config.toolchain.environment(*self.config.tool_dirs)
         with resuming.guarded(self.products):
-            return self.context.step.make(["make", *arguments], env=env, cwd=plain(self.root))
+            command = ["make", *arguments]
+            return self.context.step.make(command, env=env, cwd=plain(self.root), mark=mark)
 
     def _joining(self, lists: Sequence[SourceList]) -> Joining:
         joined_for = self.context.step.jobs.count if self.settings.unity else None

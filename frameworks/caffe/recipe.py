@@ -1,7 +1,6 @@
 """The actions of Caffe's steps."""
 
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,11 +56,8 @@ def build_caffe(
     if python := config.libraries.python:
         used.append(f"Python {versions.series(python.version)}")
     context.step.say(f"Built {root / 'bin/caffe'} ({', '.join(used)}); it {verify.verdict(root)}")
-    activate = shlex.quote(str(context.out / "activate"))
     if server:
         context.step.say(f"It has not run on {server}; a bundle's install checks it there")
-    else:
-        context.step.say(f"Next: {context.follow_up('bench')}, or: . {activate}")
     own = settings.source.path
     made_with = {
         "Caffe": files.printable(own.name) if own else source.PINNED.version,

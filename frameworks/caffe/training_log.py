@@ -4,6 +4,7 @@ Times come from glog's stamps, because forks older than 1.0 print no rate of the
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 _DAY = 86400
@@ -13,6 +14,8 @@ _LINE = re.compile(
     r"loss = (-?(?:nan|inf|\d+(?:\.\d*)?(?:e[-+]?\d+)?))",
     re.M | re.A,
 )
+STEP_MARK = rb"\] Iteration \d+.*, loss = "
+_LAYER_TIME = re.compile(r"\] +(\S+)\t(?:for|back)ward: (\d[\d.e+-]*) ms\.", re.A)
 _SCORE = re.compile(r"\] accuracy = (\d+(?:\.\d*)?)", re.A)
 
 
@@ -40,6 +43,15 @@ def accuracy(log: str) -> float | None:
     """From the log of `caffe test`."""
     scores = _SCORE.findall(log)
     return float(scores[-1]) if scores else None
+
+
+def seconds_by_kind(log: str, kinds: Mapping[str, str]) -> dict[str, float]:
+    """From the log of `caffe time`, for the layers that have a kind."""
+    totals: dict[str, float] = {}
+    for name, milliseconds in _LAYER_TIME.findall(log):
+        if kind := kinds.get(name):
+            totals[kind] = totals.get(kind, 0) + float(milliseconds) / 1000
+    return totals
 
 
 def kernel_verdicts(log: str) -> list[str]:

@@ -7,7 +7,7 @@ from frameworks.tensorflow.choices import TensorFlowPlan
 from frameworks.tensorflow.environment import Facts
 from frameworks.tensorflow.fused import Verdict
 from frameworks.tensorflow.options import TensorFlowOptions
-from gpuforge.base import records
+from gpuforge.base import files, records, templating
 from gpuforge.base.findings import Stop, error, note
 from gpuforge.bench.trials import MOMENTUM, Team, Trace, Trial, sweep
 from gpuforge.cache.context import Context
@@ -25,6 +25,7 @@ class _Answer:
     """As text, since JSON has no NaN."""
     parameters: int
     accuracy: float | None
+    layer_seconds: dict[str, float]
 
 
 @dataclass
@@ -84,10 +85,14 @@ class TensorFlowDriver:
             "fused": fused,
             "tf32": options.tf32,
             "xla": options.xla,
+            "model_folder": trial.model_folder,
+            "timed_layers": trial.model.timed_layers,
+            "layer_rounds": trial.layer_rounds,
         }
         env = trial.environment(options.tf32) | _cluster(options)
         if options.xla:
             env["TF_XLA_FLAGS"] = "--tf_xla_cpu_global_jit"
+        context.step.expect(trial.steps, "steps", rb"(?m)^step \d+ of ")
         reply, answer = self.facts.guest.attempt(
             context, "train", job, _Answer, team.gpus, trial.timeout, **env
         )
@@ -95,7 +100,10 @@ class TensorFlowDriver:
             raise context.step.failure(reply)
         losses = list(map(float, answer.losses))
         figures = answer.times, losses, answer.parameters, reply.peak_megabytes, answer.accuracy
-        return Trace(*figures, reducer, notes=tuple(notes), xla=options.xla)
+        if trial.images:
+            script = templating.render("tensorflow/classify.py", size=trial.model.size)
+            files.write(trial.model_folder / "classify.py", script)
+        return Trace(*figures, reducer, None, tuple(notes), options.xla, answer.layer_seconds)
 
     def _reducer(self, context: Context, team: Team) -> str:
         """The first that passes a checked broadcast and all-reduce on this team."""

@@ -50,7 +50,7 @@ class Guest:
         flags = [] if BUNDLE else ["-B"]
         command: Command = [context.out / "tf/bin/python", *flags, program, asked, answered]
         environment = {**devices.environment(gpus), "LC_ALL": "C.UTF-8", **env}
-        environment["PYTHONUNBUFFERED"] = "1"  # Its last line is shown as progress.
+        environment["PYTHONUNBUFFERED"] = "1"  # Its steps are counted as they are printed.
         del environment["PYTHONNOUSERSITE"]
         if self.is_the_users and "LD_LIBRARY_PATH" in os.environ:
             environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]  # How it finds CUDA.

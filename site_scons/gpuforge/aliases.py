@@ -208,6 +208,10 @@ _same("host.source_trees.CaffeTree", "caffe:choices", "CaffeTree")
 _same("tables.libraries", "host.libraries", "specs")
 _same("options.values.reducer", "tensorflow:options", "parse_reducer")
 _same("plan.health.of_tensorflow", "tensorflow:health", "of_python")
+_same("report.table.source_labels", "bench.report.sections", "labels")
+_same("report.table.parity_line", "bench.report.remarks", "parity_line")
+_same("report.table.remarks", "bench.report.remarks", "of")
+_same("report.table.text", "bench.report.publish", "as_text")
 _alias("options.table.OPTIONS", schema.options)
 _alias("options.table.TARGETS", schema.targets)
 _alias("options.table.MAIN_JOB", schema.main_job)
@@ -339,6 +343,58 @@ def _measure(work: Work, contenders: Sequence[Any]) -> None:
     _today("bench.benchmark").measure(
         work, run.options, run.host, contenders, activation, run.options.solver
     )
+
+
+def _labelled_runs(benchmarks: Sequence[Any]) -> list[tuple[str, Any]]:
+    labels = _today("bench.report.sections").labels(benchmarks)
+    return [(label, run) for label, one in zip(labels, benchmarks, strict=True) for run in one.runs]
+
+
+@_adapter("report.charts.throughput")
+def _throughput(benchmarks: Sequence[Any]) -> Any:
+    return _today("bench.report.charts").bars(_labelled_runs(benchmarks))
+
+
+@_adapter("report.charts.scaling")
+def _scaling(benchmarks: Sequence[Any]) -> Any:
+    return _today("bench.report.charts").scaling(SimpleNamespace(rows=_labelled_runs(benchmarks)))
+
+
+@_adapter("report.table.Table")
+@dataclass(frozen=True)
+class Table:
+    headings: list[str]
+    rows: list[list[str]]
+    numeric: list[int]
+
+
+@_adapter("report.table.workload")
+def _workload(run: Any) -> Any:
+    count = run.trainable_parameters
+    named = _today("bench.report.sections").workload(run, 0)
+    return named + (f", {count:,} trainable parameters" if count else "")
+
+
+@_adapter("report.table.workloads")
+def _workloads(benchmarks: Sequence[Any]) -> list[str]:
+    runs = [run for one in benchmarks for run in one.runs]
+    measured = [run for run in runs if run.status == "ok"]
+    return list(dict.fromkeys(map(_workload, measured or runs)))
+
+
+@_adapter("report.table.build")
+def _table(benchmarks: Sequence[Any]) -> Table:
+    rows = _labelled_runs(benchmarks)
+    columns = _today("bench.report.table").every_column(rows)
+    del columns["trust"]
+    words = {"server": columns.pop("server")}
+    if len(_workloads(benchmarks)) > 1:
+        words["workload"] = [_workload(run) for _, run in rows]
+    words |= {name: columns.pop(name) for name in ("framework", "variant", "device")}
+    batches = {"batch/replica": [str(run.batch_per_replica or "") for _, run in rows]}
+    shown = {name: cells for name, cells in (words | batches | columns).items() if any(cells)}
+    numeric = [index for index, name in enumerate(shown) if name not in words]
+    return Table(list(shown), [list(row) for row in zip(*shown.values(), strict=True)], numeric)
 
 
 @_adapter("bundle.cargo.Shipment")

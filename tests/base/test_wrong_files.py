@@ -20,7 +20,7 @@ from frameworks.tensorflow import op_layout
 from gpuforge.base import carried, python_age, python_paths
 from gpuforge.base.findings import Stop
 from gpuforge.bench import dataset, store
-from gpuforge.bench.report import table
+from gpuforge.bench.report import publish
 from gpuforge.cache import archives
 from gpuforge.diagnose import opening, reader
 from gpuforge.host import collected, gpus
@@ -128,7 +128,7 @@ def text_of(path):
 READERS = {
     "host.json": ((RELEASED / "host.json").read_bytes(), lambda p: collected.load(p).driver_version),
     "lock.json": ((RELEASED / "lock.json").read_bytes()[:1200].rpartition(b'"packages"')[0] + b'"packages": {}}', read_lock),
-    "results.json": ((RELEASED / "results.json").read_bytes(), lambda p: table.text(store.load([p]))),
+    "results.json": ((RELEASED / "results.json").read_bytes(), lambda p: publish.as_text(store.load([p]))),
     "make.log.gz": (gzip.compress(LOG), explained),
     "logs.zip": (zipped(LOG), explained),
     "fork.zip": (zipped(LOG), lambda p: archives.peek(p, (".log",))),

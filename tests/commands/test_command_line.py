@@ -86,3 +86,11 @@ def test_scons_evaluates_nothing_in_the_name_of_out(project):
     project.run("dockerfile", f"out={name}")
     assert [path.name for path in project.folder.iterdir()] == [name]
     assert (project.folder / name / ".gpuforge/signatures.dblite").stat().st_size
+
+
+def test_a_note_is_said_once_for_a_build_folder_and_always_by_plan(k80):
+    notes = [line for line in k80.run("plan").splitlines() if line.startswith("note[")]
+    assert notes
+    assert "note[" not in k80.run("-n", "caffe", "tf-ops")
+    assert all(note in k80.run("plan") for note in notes)
+    assert notes[0] in k80.run("-n", "caffe", "tf-ops", "out=other")

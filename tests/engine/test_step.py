@@ -18,7 +18,8 @@ import sys; sys.path.insert(0, {str(PACKAGE.parent)!r})
 from pathlib import Path
 from gpuforge.engine import jobs, step
 with step.begin("Compiling", Path("log"), jobs.Jobs(1)) as s:
-    s.run(["sh", "-c", "echo CXX net.cpp; sleep 0.6"])
+    s.expect(3, "files", rb"CXX ")
+    s.run(["sh", "-c", "echo CXX net.cpp; echo '  | ^~~~'; sleep 0.6"])
 """
 
 
@@ -39,7 +40,9 @@ def test_a_terminal_gets_live_progress(tmp_path):
     ) as child:
         child.wait()
     os.set_blocking(ours, False)
-    assert b"Compiling: CXX net.cpp" in os.read(ours, 1 << 16)
+    shown = os.read(ours, 1 << 16)
+    assert b"Compiling: 1 of 3 files" in shown
+    assert b"^~~~" not in shown
 
 
 def test_a_failed_command_gives_its_cause_and_its_log(step):

@@ -1,6 +1,7 @@
 """Both frameworks, doing the same work."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,10 @@ def test_both_learn_a_folder_of_images(cpu, tmp_path):
     assert caffe["first_loss"] == pytest.approx(tensorflow["first_loss"], rel=1e-4)
     assert 0 <= caffe["input_slowdown"] < 1
     assert "plain/cut off.jpg" in output
+    images = " ".join(f"'{tmp_path}/图片 set/{name}/图 0.jpg'" for name in pictures.CLASSES)
+    for python, framework in (("python", "caffe"), ("tf-python", "tensorflow")):
+        named = cpu.shell(f"{python} {cpu.out}/bench/models/{framework}/classify.py {images}")
+        assert re.findall(r"jpg: (.*) \(\d+%\)", named) == list(pictures.CLASSES)
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +102,7 @@ def test_the_channels_first_layout_of_gpu_runs_gives_the_same_losses(cpu, tmp_pa
         "images": None,
     }
     job |= {"weights": tmp_path / "weights.npz", "fixed_batch": tmp_path / "batch.npz", "batch": 8}
-    job |= {"rates": [0.01] * 2, "momentum": 0.9, "tf32": False, "xla": False}
+    job |= {"rates": [0.01] * 2, "momentum": 0.9, "tf32": False, "xla": False, "layer_rounds": 0}
     losses = []
     for first in (False, True):
         records.save(tmp_path / "job", job | {"channels_first": first, "fused": first})

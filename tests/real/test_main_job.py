@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 
 import pytest
@@ -24,12 +25,17 @@ def check_comparison(folder, output):
         assert run["last_loss"] < run["first_loss"]
     assert "batches/sec" in output
     assert "these are CPU figures" in output
+    assert " as fast as " in output
+    assert "Reading SConscript" not in output
+    assert output.splitlines()[-1] == f"Next: . {shlex.quote(str(folder / 'build/activate'))}"
 
 
 def test_sconsw_in_a_fresh_clone_prints_the_comparison(tmp_path):
     clone = checkout.clone(tmp_path / "我的 clone")
     check_comparison(clone, execute(["./sconsw"], cwd=clone, env=ENV))
-    assert json.loads((clone / "build/bench/results.json").read_text())["parity"]["passed"]
+    results = json.loads((clone / "build/bench/results.json").read_text())
+    assert results["parity"]["passed"]
+    assert any(run["time_shares"].get("depthwise convolutions") for run in results["runs"])
     assert execute(["git", "status", "--porcelain"], cwd=clone) == ""
 
 

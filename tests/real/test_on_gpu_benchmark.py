@@ -68,8 +68,9 @@ def test_data_is_validated_within_the_memory_that_training_needs(server, tmp_pat
 def test_a_users_solver_is_swept(server, tmp_path, net):
     project, solver = server.having(gpus=2), nets.write(tmp_path, 2, **{net: True})
     project.run("bench", f"solver={solver}")
-    rows = [(run["replicas"], run["batch_per_replica"], run["steps"]) for run in runs_of(project)]
-    assert rows == [(1, 2, 120), (2, 2, 120)]
+    rows = [(run["replicas"], run["batch_per_replica"]) for run in runs_of(project)]
+    assert rows == [(1, 2), (2, 2)]
+    assert min(run["steps"] for run in runs_of(project)) >= 120
     assert not list(tmp_path.glob("trained*"))
 
 
@@ -89,7 +90,7 @@ def test_a_broken_link_is_a_finding_and_the_row_has_the_nets_batch(server, tmp_p
 def test_a_solver_that_fails_at_once_is_not_given_the_default_batch(server, tmp_path):
     project, solver = server.having(gpus=1), nets.write(tmp_path, 2)
     (tmp_path / "data.h5").unlink()
-    assert "batch/replica" not in project.run("bench", f"solver={solver}", ok=False)
+    assert "global batch" not in project.run("bench", f"solver={solver}", ok=False)
     assert runs_of(project)[0]["batch_per_replica"] == 0
 
 

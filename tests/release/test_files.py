@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -17,13 +18,35 @@ from gpuforge.plan.lock import Lock
 RELEASED = Path(__file__).parent / "68a1bd4"
 
 
+def leaves(value, place=()):
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(inner, (*place, key))
+    else:
+        yield place, value
+
+
 @pytest.mark.parametrize(
     ("name", "kind"),
     [("host", Host), ("lock", Lock), ("options", Remembered), ("results", Results)],
 )
 def test_nothing_in_it_is_lost(name, kind):
     path = RELEASED / f"{name}.json"
-    assert json.loads(records.dumps(records.load(path, kind))) == json.loads(path.read_text())
+    saved_again = json.loads(records.dumps(records.load(path, kind)))
+    assert set(leaves(json.loads(path.read_text()))) <= set(leaves(saved_again))
+
+
+def test_its_results_go_through_the_released_report_functions():
+    table, charts = (import_module(f"gpuforge.report.{name}") for name in ("table", "charts"))
+    one = records.load(RELEASED / "results.json", Results)
+    built = table.build([one])
+    assert built.headings[:5] == ["framework", "variant", "device", "batch/replica", "global batch"]
+    assert [row[0] for row in built.rows] == ["Caffe", "TensorFlow"]
+    assert built.numeric[0] == 3
+    assert "trainable parameters" in table.workloads([one])[0]
+    assert max(bar.percent for bar in charts.throughput([one])) == 100
+    assert charts.scaling([one]) is None
+    assert table.parity_line(one) in table.text([one])
 
 
 def test_the_commands_take_them(project):

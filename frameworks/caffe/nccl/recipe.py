@@ -153,7 +153,8 @@ def _build(context: Context, toolchain: Toolchain, wanted: Wanted, only: str, fo
         files.link(tree / ".tools/python3", sys.executable)
         command = ["make", *make_arguments(choice, toolchain, code, tree / "build", only)]
         with resuming.guarded(tree / "build"):
-            reply = step.make(command, env=toolchain.environment(tree / ".tools"), cwd=tree)
+            env = toolchain.environment(tree / ".tools")
+            reply = step.make(command, env=env, cwd=tree, mark=rb"Compiling ")
         if not reply.ok:
             raise step.failure(reply)
         _check(context, toolchain, tree / "build/lib/libnccl.so", code)

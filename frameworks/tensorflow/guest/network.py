@@ -12,7 +12,7 @@ class Network:
         self.format = "NCHW" if channels_first else "NHWC"
         self.trainable: List[Any] = []
         self.values: Dict[str, Any] = {}
-        for name in weights.files:
+        for name in weights:
             layer, part = name.rsplit("/", 1)
             is_statistic = part in ("mean", "variance")
             if model["frozen"] and layer != model["layers"][-1]["name"]:
@@ -36,16 +36,32 @@ class Network:
             elif layer["kind"] == "dense":
                 y = tf.matmul(x, self._value(layer, "kernel")) + self._value(layer, "bias")
             else:
-                y = self._normalise(layer, self._convolve(layer, x), training)
+                y = self._normalise(layer, self.convolve(layer, x), training)
             outputs[layer["name"]] = y
         if training:
             self._accumulate(self.statistics_weight, 1.0)
         return y
 
+    def save(self, folder: str) -> None:
+        """A SavedModel of TensorFlow's own ops, which takes RGB from 0 to 255 on any device."""
+        weights = {name: value.numpy() for name, value in self.values.items()}
+        if not self.model["frozen"]:
+            for name in (name for name in weights if name.endswith(("/mean", "/variance"))):
+                weights[name] = weights[name] / self.statistics_weight.numpy()
+        plain = Network(dict(self.model, frozen=True), weights, False, False)
+        module, size = tf.Module(), self.model["size"]
+        module.weights = list(plain.values.values())
+        module.classify = tf.function(
+            lambda images: tf.nn.softmax(plain(images / 127.5 - 1, False)),
+            input_signature=[tf.TensorSpec([None, size, size, 3], name="images")],
+            autograph=False,
+        )
+        tf.saved_model.save(module, folder, module.classify)
+
     def _value(self, layer: Any, part: str) -> Any:
         return self.values[layer["name"] + "/" + part]
 
-    def _convolve(self, layer: Any, x: Any) -> Any:
+    def convolve(self, layer: Any, x: Any) -> Any:
         step = layer["stride"]
         strides = [1, 1, step, step] if self.format == "NCHW" else [1, step, step, 1]
         op = tf.nn.depthwise_conv2d if layer["kind"] == "depthwise" else tf.nn.conv2d

@@ -3,6 +3,7 @@
 import timeit
 from typing import Any, Callable, Optional, Tuple
 
+import layer_times
 import numpy as np
 import replicas
 import startup
@@ -99,12 +100,15 @@ def main() -> None:
         losses.append(float(step(rate)))
         times.append(timeit.default_timer())
         print(f"step {number + 1} of {len(job['rates'])}, loss {losses[-1]:.4f}")
+    if job["images"]:
+        network.save(job["model_folder"])
     startup.answer(
         {
             "times": times,
             "losses": [repr(loss) for loss in losses],
             "parameters": sum(int(np.prod(variable.shape)) for variable in network.trainable),
             "accuracy": accuracy(job, network, channels_first) if job["images"] else None,
+            "layer_seconds": layer_times.by_kind(job, network) if job["layer_rounds"] else {},
         }
     )
 

@@ -103,9 +103,9 @@ def _spinner(title: str) -> Iterator[Callable[[str], None]]:
         display.start()
 
     def update(detail: str) -> None:
-        display.update(
-            task, description=without_controls(f"{title}: {detail}")[: display.console.width - 12]
-        )
+        ending = f": {detail}" if detail else ""
+        text = title[: max(20, display.console.width - 12 - len(ending))] + ending
+        display.update(task, description=without_controls(text))
 
     try:
         yield update
@@ -124,6 +124,6 @@ def _heartbeat(title: str) -> Iterator[Callable[[str], None]]:
         nonlocal last
         if time.monotonic() - last > _HEARTBEAT_SECONDS:
             last = time.monotonic()
-            say(f"{title} ({last - start:.0f} s): {detail[:70]}")
+            say(f"{title} ({last - start:.0f} s){': ' if detail else ''}{detail}")
 
     yield update

@@ -8,7 +8,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 ROOT = PACKAGE / "tree" if (PACKAGE / "tree").is_dir() else PACKAGE.parents[1]
 FRAMEWORKS = sorted(path.parent for path in ROOT.glob("frameworks/*/framework.py"))
 _SITE = f"--site-dir={PACKAGE.parent}" if PACKAGE.parent.parent == ROOT else "--no-site-dir"
-SCONS_FLAGS = ("-f", str(ROOT / "SConstruct"), _SITE)
+SCONS_FLAGS = ("-f", str(ROOT / "SConstruct"), _SITE, "-Q")
 # A bundle holds a copy of gpuforge, for which the bundle itself is `out`.
 IN_BUNDLE = "runtime/gpuforge"
 BUNDLE = (

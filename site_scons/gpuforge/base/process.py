@@ -81,11 +81,19 @@ def started(command: Command, **how: Any) -> Iterator["subprocess.Popen[bytes]"]
             child.wait(2)
 
 
-def ask(command: Command, *, env: Mapping[str, str] | None = None, timeout: float = 20) -> Reply:
+def ask(
+    command: Command,
+    *,
+    env: Mapping[str, str] | None = None,
+    timeout: float = 20,
+    cwd: Path | None = None,
+) -> Reply:
     """Runs a short query. A program that is absent or hangs is an answer, not an exception."""
     env = clean_environment() if env is None else env
     try:
-        with started(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+        with started(
+            command, env=env, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as child:
             output, _ = child.communicate(timeout=timeout)
             return Reply(child.returncode, files.decode(output))
     except subprocess.TimeoutExpired:

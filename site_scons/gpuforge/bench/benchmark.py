@@ -8,12 +8,21 @@ from pathlib import Path
 from gpuforge import __version__
 from gpuforge.base import files, registry
 from gpuforge.base.findings import Finding, Stop, error
-from gpuforge.bench import dataset, gpu_watch, image_folder, model, pacing, results, store
+from gpuforge.bench import (
+    cpu_watch,
+    dataset,
+    gpu_watch,
+    image_folder,
+    model,
+    pacing,
+    results,
+    store,
+)
 from gpuforge.bench.dataset import Images
 from gpuforge.bench.model import Model
-from gpuforge.bench.report import publish, table
+from gpuforge.bench.report import publish, remarks
 from gpuforge.bench.results import Result, Results
-from gpuforge.bench.trials import BenchmarkDriver, Team, Trial, TrialFailed
+from gpuforge.bench.trials import MODEL_FOLDER, BenchmarkDriver, Team, Trial, TrialFailed
 from gpuforge.cache.context import Context
 from gpuforge.engine import install_manifest, step
 from gpuforge.host.model import Host
@@ -29,6 +38,7 @@ class Defaults:
 
 
 _ON_GPU, _ON_CPU = Defaults(32, 20, 100), Defaults(16, 2, 5)
+_RUN_FOLDER = "run"
 _EPOCHS, _FEWEST_TRAINING_STEPS = 3, 80
 
 
@@ -101,6 +111,9 @@ def measure(
                     on_fixed_batch.append(_one(setting, driver, variant, team, None, pace))
                     pace = _pace(on_fixed_batch[-1]) or pace
                     runs.append(_with_data(setting, driver, team, on_fixed_batch[-1]))
+                    if data and _is_most_accurate(runs[-1], runs):
+                        trained = folder / _RUN_FOLDER / MODEL_FOLDER
+                        store.keep_model(context.out, driver.framework, trained, data.classes)
                     outcome = replace(
                         outcome,
                         runs=tuple(results.with_scaling(runs)),
@@ -109,8 +122,9 @@ def measure(
                     store.save(context.out, outcome)
         files.remove(folder)
     publish.write(context.out, [outcome])
-    context.step.say(table.text([outcome]), indent="")
-    context.step.say(f"\nWrote {context.out / 'bench'}: results.json and report.html", indent="")
+    context.step.say(publish.as_text([outcome]), indent="")
+    made = "results.json, report.html and models/" if data else "results.json and report.html"
+    context.step.say(f"\nWrote {context.out / 'bench'}: {made}", indent="")
     if faults := list(_faults(outcome, options.parity)):
         raise Stop(*faults)
 
@@ -134,14 +148,21 @@ def _write_arrays(setting: Setting) -> None:
 
 def _with_data(setting: Setting, driver: BenchmarkDriver, team: Team, resident: Result) -> Result:
     """The run on real data, if there is any, set against the same run on a resident batch."""
-    if setting.images is None or not resident.images_per_sec:
+    if setting.images is None:
         return resident
     result = _one(setting, driver, resident.variant, team, setting.images, _pace(resident))
     if not result.images_per_sec:
         return result
-    return replace(
-        result, input_slowdown=max(0, 1 - result.images_per_sec / resident.images_per_sec)
-    )
+    if not resident.images_per_sec:
+        why = f"The input cost is unknown: on a fixed batch, {resident.findings[0].message}."
+        return replace(result, notes=(*result.notes, why))
+    slowdown = max(0, 1 - result.images_per_sec / resident.images_per_sec)
+    return replace(result, input_slowdown=slowdown, time_shares=resident.time_shares)
+
+
+def _is_most_accurate(run: Result, runs: Sequence[Result]) -> bool:
+    rivals = (one.validation_accuracy or 0 for one in runs if one.framework == run.framework)
+    return run.validation_accuracy == max(rivals)
 
 
 def _pace(result: Result) -> float | None:
@@ -170,21 +191,48 @@ def _one(
             # Servers that train together must agree on the number of steps.
             if not team.gpus or team.hosts > 1:
                 pace = None
-            elif pace is None:
+            elif pace is None and not data:
                 probe = _trial(setting, variant, team, None, pacing.PROBE_STEPS, None)
                 times = driver.train(context, probe).times
                 pace = times[-1] - times[-2] if len(times) > 1 else None
             blank = _scheduled(setting, blank, team, data, pace)
-            with gpu_watch.memory_samples(team.gpus) as samples:
-                trace = driver.train(
-                    context, _trial(setting, variant, team, data, blank.steps, pace)
-                )
+            trial = _trial(setting, variant, team, data, blank.steps, pace)
+            return _steadied(context, setting.options, driver, blank, trial)
     except Stop as stop:
         if isinstance(stop, TrialFailed) and stop.batch:
             blank = replace(blank, batch_per_replica=stop.batch)
         return results.failed(blank, [_advise(setting, finding) for finding in stop.findings])
-    blank = replace(blank, peak_gpu_megabytes=max(samples, default=None))
-    return results.judge(blank, trace, must_fall=not (data or setting.solver))
+
+
+def _steadied(
+    context: Context, options: Options, driver: BenchmarkDriver, blank: Result, trial: Trial
+) -> Result:
+    """Measures again, for longer, while the spread is high and the steps are ours to choose."""
+    if trial.team.replicas == 1 and not (trial.images or trial.solver):
+        trial = replace(trial, layer_rounds=max(2, trial.steps // 10))
+    result = _measured(context, driver, blank, trial)
+    is_fixed = options.steps or trial.images or trial.team.hosts > 1
+    for _ in range(0 if is_fixed else pacing.MOST_RETRIES):
+        pace = _pace(result) or 0
+        timed = pacing.longer(result.steps - result.warmup_steps, pace, options.timeout)
+        if not (result.is_unsteady and timed):
+            break
+        context.step.say(f"The spread is {result.spread:.0%}; measuring again over {timed} steps")
+        steps = result.warmup_steps + timed
+        trial = replace(
+            trial, steps=steps, timeout=options.timeout or pacing.time_limit(steps, pace)
+        )
+        result = _measured(context, driver, replace(blank, steps=steps), trial)
+    return result
+
+
+def _measured(context: Context, driver: BenchmarkDriver, blank: Result, trial: Trial) -> Result:
+    start = cpu_watch.read()
+    with gpu_watch.memory_samples(trial.team.gpus) as samples:
+        trace = driver.train(context, trial)
+    load = cpu_watch.read().load_since(start)
+    blank = replace(blank, peak_gpu_megabytes=max(samples, default=None), other_load=load)
+    return results.judge(blank, trace, must_fall=not (trial.images or trial.solver))
 
 
 def _scheduled(
@@ -207,7 +255,7 @@ def _scheduled(
 def _trial(
     setting: Setting, variant: str, team: Team, data: Images | None, steps: int, pace: float | None
 ) -> Trial:
-    options, folder = setting.options, setting.folder / "run"
+    options, folder = setting.options, setting.folder / _RUN_FOLDER
     files.remove(folder)
     folder.mkdir()
     return Trial(
@@ -263,5 +311,5 @@ def _faults(outcome: Results, parity_required: bool) -> Iterator[Finding]:
     if parity_required and not (outcome.parity and outcome.parity.passed):
         message = "the frameworks do not give the same loss from the same weights and batch"
         fix = "compare variant=stock with tf32=0; if that differs too, please report it"
-        evidence = table.parity_line(outcome) or "fewer than two frameworks finished a run"
+        evidence = remarks.parity_line(outcome) or "fewer than two frameworks finished a run"
         yield error("parity-failed", message, fix, evidence)

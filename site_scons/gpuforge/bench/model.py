@@ -58,6 +58,12 @@ class Model:
         return self.layers[-1].channels
 
     @property
+    def timed_layers(self) -> dict[str, str]:
+        """The kind of each convolution, as the report names it."""
+        kinds = {"conv": "convolutions", "depthwise": "depthwise convolutions"}
+        return {layer.name: kinds[layer.kind] for layer in self.layers if layer.kind in kinds}
+
+    @property
     def trainable_parameters(self) -> int:
         layers = self.layers[-1:] if self.frozen else self.layers
         shapes = (item for layer in layers for item in layer.shapes().items())

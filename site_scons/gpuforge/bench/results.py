@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
@@ -12,6 +12,10 @@ from gpuforge.bench.trials import Trace
 from gpuforge.host.model import Host
 
 WINDOWS = 5
+STEADY_SPREAD = 0.2
+# A run on GPUs needs only some of the cores.
+_MOST_OTHER_LOAD = {"cpu": 0.2, "gpu": 0.75}
+_THE_REST = "BatchNorm and the rest"
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,22 @@ class Result:
     versions: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    other_load: float | None = None
+    """The share of this job's cores that other programs took meanwhile."""
+    time_shares: dict[str, float] = field(default_factory=dict)
+    """Of a step, by kind of layer."""
+
+    @property
+    def was_crowded(self) -> bool:
+        return bool(self.images_per_sec) and (self.other_load or 0) > _MOST_OTHER_LOAD[self.device]
+
+    @property
+    def is_unsteady(self) -> bool:
+        return (self.spread or 0) > STEADY_SPREAD
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.was_crowded or self.is_unsteady
 
 
 @dataclass(frozen=True)
@@ -114,7 +134,18 @@ def judge(blank: Result, trace: Trace, *, must_fall: bool) -> Result:
         windows=tuple(rates),
         spread=(max(rates) - min(rates)) / median,
         validation_accuracy=trace.accuracy,
+        time_shares=_time_shares(trace.layer_seconds, 1 / median),
     )
+
+
+def _time_shares(layers: Mapping[str, float], step: float) -> dict[str, float]:
+    """Layers that are fused cannot be timed alone, so they get what the others leave."""
+    timed = sum(layers.values())
+    if not 0 < timed < step:
+        return {}
+    return {kind: seconds / step for kind, seconds in layers.items()} | {
+        _THE_REST: 1 - timed / step
+    }
 
 
 def failed(result: Result, findings: Sequence[Finding]) -> Result:

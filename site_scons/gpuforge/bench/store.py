@@ -19,6 +19,14 @@ def save(out: Out, results: Results) -> None:
     install_manifest.publish(out, "kept-results", {"bench/results.json": records.dumps(results)})
 
 
+def keep_model(out: Out, framework: str, trained: Path, classes: Sequence[str]) -> None:
+    """In place of this framework's earlier one."""
+    contents: dict[str, Path | str] = {name: trained / name for name in files.walk(trained)}
+    contents["classes.txt"] = "".join(" ".join(name.splitlines()) + "\n" for name in classes)
+    entries = {f"bench/models/{framework}/{name}": one for name, one in contents.items()}
+    install_manifest.publish(out, f"kept-model-{framework}", entries)
+
+
 def keep(folder: Path, results: Results) -> None:
     name = re.sub(r"[^\w-]", "", results.measured_at[:19])
     records.save(folder / f"{name}.json", results)

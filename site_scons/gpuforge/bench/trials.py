@@ -1,7 +1,7 @@
 """What the protocol asks of a framework, and what it gets back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from gpuforge.host.model import Gpu
 
 MOMENTUM = 0.9
 RATE = 0.01
+MODEL_FOLDER = "model"
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,13 @@ class Trial:
     """Both are .npz files; see arrays.py."""
     images: Images | None = None
     solver: Path | None = None
+    layer_rounds: int = 0
+    """How often to time the model's `timed_layers` by themselves, after the training."""
+
+    @property
+    def model_folder(self) -> Path:
+        """What a run on real data leaves here is kept for the user."""
+        return self.folder / MODEL_FOLDER
 
     @property
     def slow_from(self) -> int:
@@ -76,6 +84,8 @@ class Trace:
     """Set where the framework, and not the trial, decided it."""
     notes: tuple[str, ...] = ()
     xla: bool = False
+    layer_seconds: Mapping[str, float] = field(default_factory=dict)
+    """Of one forward and backward pass, by kind."""
 
 
 class TrialFailed(Stop):

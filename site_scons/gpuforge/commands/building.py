@@ -1,5 +1,6 @@
 """Turns a plan into SCons' graph, and runs each step that SCons finds out of date."""
 
+import atexit
 import functools
 import os
 import threading
@@ -12,16 +13,16 @@ from typing import Any
 
 from SCons import SConsign
 from SCons.Action import Action
-from SCons.Script import GetOption
+from SCons.Script import GetOption, Main
 
-from gpuforge.base import console, failures, own_files, registry
+from gpuforge.base import console, failures, own_files, process, registry
 from gpuforge.base.findings import Finding, Stop
 from gpuforge.base.layout import ROOT, Out
 from gpuforge.bench import steps as benchmark
 from gpuforge.cache import offline, usage
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
-from gpuforge.commands import preparing, reports
+from gpuforge.commands import preparing, reports, telling
 from gpuforge.engine import install_manifest, step
 from gpuforge.engine.graph import Graph, Node, call
 from gpuforge.engine.jobs import Jobs
@@ -82,6 +83,14 @@ def declare(env: Any, run: Run) -> None:
     if wants("jupyter"):
         jupyter.declare(replace(graph, owner="jupyter"), pythons)
     dockerfile.declare(graph, run)
+    if not (GetOption("no_exec") or GetOption("question")):
+        atexit.register(_end, run)
+
+
+def _end(run: Run) -> None:
+    """SCons has no other hook for the end of a build."""
+    if not (Main.exit_status or process.interrupted.is_set()):
+        telling.ending(run)
 
 
 def _report(context: Context, request: Request) -> None:

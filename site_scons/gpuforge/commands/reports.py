@@ -51,7 +51,7 @@ def collector(request: Request) -> None:
 
 def report(request: Request) -> None:
     from gpuforge.bench import store
-    from gpuforge.bench.report import publish, table
+    from gpuforge.bench.report import publish
 
     places = request.options.results or (store.latest(request.out),)
     benchmarks = store.load([place for place in places if place.exists()])
@@ -59,7 +59,7 @@ def report(request: Request) -> None:
         message = f"there are no results in {', '.join(map(str, places))}"
         raise Stop(error("results-missing", message, request.follow_up("bench")))
     publish.write(request.out, benchmarks)
-    console.say(f"{table.text(benchmarks)}\n\nWrote {request.out / 'bench/report.html'}")
+    console.say(f"{publish.as_text(benchmarks)}\n\nWrote {request.out / 'bench/report.html'}")
 
 
 def test() -> int:

@@ -14,7 +14,7 @@ from gpuforge.base import console, failures, process
 from gpuforge.base.findings import Stop, error, has_error
 from gpuforge.base.layout import BUNDLE
 from gpuforge.bench import benchmark
-from gpuforge.commands import adopting, explain, preparing, pruning, reports
+from gpuforge.commands import adopting, explain, preparing, pruning, reports, telling
 from gpuforge.engine import cleaning, jobs
 from gpuforge.export.bundle import manifest, unpacked
 from gpuforge.export.bundle import steps as bundle
@@ -142,7 +142,7 @@ def start() -> Run:
     if request.targets != ("doctor",):
         if has_error(run.plan.findings):
             raise Stop(*run.plan.findings)
-        console.report(run.plan.findings)
+        telling.findings(run, dry_run=dry_run)
     if request.targets and set(request.targets) <= _REPORTS:
         sys.exit(0)
     return run

@@ -1,6 +1,7 @@
 """One unit of work as the user sees it: a title, a log, and a cause when it fails."""
 
 import os
+import re
 import shlex
 import signal
 import tempfile
@@ -17,6 +18,7 @@ from gpuforge.base.findings import Finding, Stop, error
 from gpuforge.base.process import Command, Reply
 from gpuforge.diagnose import reader
 from gpuforge.engine.jobs import Jobs
+from gpuforge.engine.tally import Tally
 
 
 @dataclass
@@ -32,6 +34,12 @@ class Step:
 
     A name with a * stands for the list of names that it matches.
     """
+    _expected: Tally | None = None
+    _counted_to: int = 0
+
+    def expect(self, total: int, noun: str, mark: bytes) -> None:
+        """The next command prints `mark` this often, which shows how far it has come."""
+        self._expected = Tally(total, noun, mark) if total else None
 
     def say(self, text: str, indent: str = "  ") -> None:
         """What is not indented is an answer, and is shown under -s too."""
@@ -62,7 +70,7 @@ class Step:
 
         When its time is up it gets as much again, if it `is_advancing`.
         """
-        since = time.monotonic()
+        since, tally, self._expected = time.monotonic(), self._expected, None
 
         def tick() -> None:
             nonlocal since
@@ -70,10 +78,12 @@ class Step:
                 if not is_advancing():
                     raise TimeoutError
                 since = time.monotonic()
-            self._show_last_line()
+            if tally:
+                tally.read(self._new_lines(), time.monotonic())
+            self.status(tally.text(time.monotonic()) if tally else "")
 
         self.record("$ " + shlex.join(map(str, command)))
-        self._last_command_at = self.log.stat().st_size
+        self._last_command_at = self._counted_to = self.log.stat().st_size
         try:
             reply = process.run(
                 command,
@@ -122,19 +132,22 @@ class Step:
         """
         failures: list[Reply] = []
         killed: list[int] = []
+        tally = Tally(len(commands), "files")
+
+        def tick() -> None:
+            self.status(tally.text(time.monotonic()))
 
         def run_one(index: int) -> None:
             with self.jobs.slot(), tempfile.TemporaryFile(dir=self.log.parent) as output:
                 if failures:
                     return
                 command = commands[index]
-                reply = process.run(
-                    command, output, env=env, cwd=cwd, tick=lambda: self.status("compiling")
-                )
+                reply = process.run(command, output, env=env, cwd=cwd, tick=tick)
                 output.seek(0)
                 text = files.decode(output.read())
             self.record(f"$ {shlex.join(map(str, command))}\n{text}")
             if reply.ok:
+                tally.add(1, time.monotonic())
                 finished(index)
             elif index not in killed and reader.compiler_was_killed(text):
                 killed.append(index)
@@ -148,9 +161,16 @@ class Step:
         if failures:
             raise self.failure(failures[0])
 
-    def make(self, command: Command, *, env: Mapping[str, str], cwd: Path) -> Reply:
-        """Runs make within the job budget, and again alone if memory runs out."""
+    def make(
+        self, command: Command, *, env: Mapping[str, str], cwd: Path, mark: bytes = b""
+    ) -> Reply:
+        """Runs make within the job budget, and again alone if memory runs out.
+
+        `mark` is what the Makefile echoes for each file that it compiles.
+        """
         with self.jobs.slot():
+            if mark and (planned := process.ask([*command, "-n"], env=env, cwd=cwd)).ok:
+                self.expect(len(re.findall(mark, planned.output.encode())), "files", mark)
             reply = self.attempt(command, env={**env, "MAKEFLAGS": self.jobs.makeflags}, cwd=cwd)
             if not reply.ok and self.jobs.count > 1 and reader.compiler_was_killed(reply.output):
                 self.say("A compiler was killed, most likely for memory; going on with one job")
@@ -168,11 +188,13 @@ class Step:
             cause = error("out-of-memory", message, "dmesg | grep -i oom")
         return Stop(replace(cause, evidence=(*cause.evidence, f"full output in {self.log}")))
 
-    def _show_last_line(self) -> None:
-        end = self.log.stat().st_size
-        start = max(self._last_command_at, end - 400)
-        lines = os.pread(self._stream.fileno(), end - start, start).split(b"\n")
-        self.status(" ".join(files.decode(b"".join(lines[-2:-1])).split()))
+    def _new_lines(self) -> bytes:
+        read = os.pread(self._stream.fileno(), 1 << 16, self._counted_to)
+        lines = (
+            read if len(read) == 1 << 16 and b"\n" not in read else read[: read.rfind(b"\n") + 1]
+        )
+        self._counted_to += len(lines)
+        return lines
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuforge.base import console
 from gpuforge.base.findings import Stop, error
-from gpuforge.bench.report import publish, table
+from gpuforge.bench.report import publish
 from gpuforge.fleet import groups, measuring
 from gpuforge.fleet.ansible import Ansible, Errand, Upload
 from gpuforge.fleet.groups import Bundle
@@ -119,6 +119,6 @@ def _compare(roster: Roster, servers: Sequence[Server]) -> None:
         benchmarks += measuring.across(roster, servers, alone)
     if benchmarks:
         publish.write(request.out, benchmarks, [f"{found.message}." for found in roster.failures])
-        console.say(f"{table.text(benchmarks)}\n\nWrote {request.out / 'bench/report.html'}")
+        console.say(f"{publish.as_text(benchmarks)}\n\nWrote {request.out / 'bench/report.html'}")
         if "bench" not in request.targets:
             console.say(f"Results are kept. To measure again: {request.command('fleet', 'bench')}")

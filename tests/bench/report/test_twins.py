@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from gpuforge.bench.report import table, twins
+from gpuforge.bench.report import remarks, twins
 from gpuforge.bench.results import Result, Results
 from tests.support import hosts
 
@@ -13,7 +13,7 @@ def measured(name, speed, gpu="Tesla P100", when="1", **changes):
 
 def test_the_slow_one_among_twins_is_named():
     rack = [measured("a", 100), measured("b", 104), measured("c", 70), measured("d", 92)]
-    (remark,) = table.remarks(rack)
+    (remark,) = remarks.of(rack)
     assert remark.startswith("c is 30% slower than its twins: Caffe on 1 GPU does 70.0")
 
 

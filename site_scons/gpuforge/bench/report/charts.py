@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpuforge.base.registry import title_of
-from gpuforge.bench.report import table
-from gpuforge.bench.results import Result, Results
+from gpuforge.bench.report import answers, table
+from gpuforge.bench.report.sections import Section
+from gpuforge.bench.results import Result
+
+MOST_ROWS = 16
+"""Of more runs than this, the charts show each framework's best, and the table is folded."""
 
 
 @dataclass(frozen=True)
@@ -30,34 +34,51 @@ class Scaling:
     lines: list[Line]
     ticks: list[tuple[int, float]]
 
-
-def _named(benchmarks: Sequence[Results]) -> list[tuple[str, Result]]:
-    return [
-        (f"{label} {title_of(run.framework)} {run.variant}".strip(), run)
-        for label, one in zip(table.source_labels(benchmarks), benchmarks, strict=True)
-        for run in one.runs
-    ]
+    @property
+    def legend(self) -> dict[str, Result]:
+        return {_name("", line.run): line.run for line in self.lines}
 
 
-def throughput(benchmarks: Sequence[Results]) -> list[Bar]:
-    runs = _named(benchmarks)
-    fastest = max((run.images_per_sec or 0 for _, run in runs), default=0) or 1
+def _name(label: str, run: Result) -> str:
+    return f"{label} {title_of(run.framework)} {run.variant}".strip()
+
+
+def throughput(section: Section) -> list[Bar]:
+    rows = section.rows
+    if len(rows) > MOST_ROWS:
+        latest = [own[-1] for own in section.by_server.values()]
+        latest.sort(key=lambda source: -max(run.images_per_sec or 0 for run in source.runs))
+        bests = ((source, answers.best_of_each(source.measured)) for source in latest)
+        rows = [(source.label, run) for source, best in bests for run in best.values()]
+    return bars(rows)
+
+
+def bars(rows: Sequence[tuple[str, Result]]) -> list[Bar]:
+    fastest = max((run.images_per_sec or 0 for _, run in rows), default=0) or 1
     return [
         Bar(
-            f"{name}, {table.device(run)}",
+            f"{_name(label, run)}, {table.device(run)}",
             run,
             table.figure(run.images_per_sec) or run.status,
             100 * (run.images_per_sec or 0) / fastest,
         )
-        for name, run in runs
+        for label, run in rows
     ]
 
 
-def scaling(benchmarks: Sequence[Results]) -> Scaling | None:
+def time_shares(section: Section) -> dict[str, Result]:
+    """Of the latest benchmark that has them."""
+    for source in reversed(section.sources):
+        if timed := {_name(source.label, run): run for run in source.runs if run.time_shares}:
+            return timed
+    return {}
+
+
+def scaling(section: Section) -> Scaling | None:
     series: dict[str, list[Result]] = {}
-    for name, run in _named(benchmarks):
+    for label, run in section.rows:
         if run.speedup:
-            series.setdefault(name, []).append(run)
+            series.setdefault(_name(label, run), []).append(run)
     counts = sorted({run.replicas for runs in series.values() for run in runs})
     if len(counts) < 2:
         return None

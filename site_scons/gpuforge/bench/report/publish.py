@@ -1,4 +1,4 @@
-"""Writes report.html, report.md and results.csv."""
+"""The report in each format: report.html, report.md, results.csv and the console's."""
 
 import csv
 import io
@@ -8,29 +8,28 @@ from dataclasses import fields
 
 from gpuforge.base import console, registry, templating
 from gpuforge.base.layout import Out
-from gpuforge.bench.report import charts, table
+from gpuforge.bench.report import answers, charts, remarks, sections, table
 from gpuforge.bench.results import Result, Results
 from gpuforge.engine import install_manifest
 from gpuforge.host.describe import topics
 
-_NESTED = {"windows", "gpus", "versions", "notes", "findings"}
+_NESTED = {"windows", "gpus", "versions", "notes", "findings", "time_shares"}
 
 
 def write(out: Out, benchmarks: Sequence[Results], extra_remarks: Sequence[str] = ()) -> None:
     shared = {
-        "table": table.build(benchmarks),
-        "workloads": table.workloads(benchmarks),
-        "remarks": [*extra_remarks, *table.remarks(benchmarks)],
+        "sections": sections.of(benchmarks),
+        "answers": answers.of,
+        "table": table,
+        "remarks": [*extra_remarks, *remarks.of(benchmarks)],
         "benchmarks": benchmarks,
     }
     page = templating.render(
         "report/report.html",
-        bars=charts.throughput(benchmarks),
-        scaling=charts.scaling(benchmarks),
+        charts=charts,
         topics=topics,
         title_of=registry.title_of,
         frameworks=registry.frameworks(),
-        device=table.device,
         **shared,
     )
     texts = {
@@ -40,6 +39,14 @@ def write(out: Out, benchmarks: Sequence[Results], extra_remarks: Sequence[str] 
     }
     harmless = {name: console.without_controls(text) for name, text in texts.items()}
     install_manifest.publish(out, "kept-report", harmless)
+
+
+def as_text(benchmarks: Sequence[Results]) -> str:
+    blocks = [
+        "\n".join([*answers.of(section), "", section.title, str(table.for_console(section))])
+        for section in sections.of(benchmarks)
+    ]
+    return "\n" + "\n\n".join(filter(None, [*blocks, "\n".join(remarks.of(benchmarks))]))
 
 
 def as_csv(benchmarks: Sequence[Results]) -> str:

@@ -1,30 +1,33 @@
-"""One table of runs, which every format shows. A column that no run fills is left out."""
+"""One workload's runs as a table, which every format shows. Empty columns are left out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpuforge.base import console
-from gpuforge.base.registry import frameworks, title_of
-from gpuforge.bench.report import twins
-from gpuforge.bench.results import Result, Results
+from gpuforge.base.registry import title_of
+from gpuforge.bench.report.sections import Section
+from gpuforge.bench.results import Result
+
+WIDTH = 100
+EXTRAS = ("loss", "global batch", "all-reduce", "input cost", "efficiency", "speed-up", "spread")
+"""The columns that a narrow screen does without, in the order in which they go."""
+_LONGEST_LABEL = 32
 
 
 @dataclass(frozen=True)
 class Table:
-    headings: list[str]
-    rows: list[list[str]]
-    numeric: list[int]
+    columns: dict[str, list[str]]
 
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*self.columns.values(), strict=True))
 
-def source_labels(benchmarks: Sequence[Results]) -> list[str]:
-    """What tells merged benchmarks apart: the server, and the time where one server has several."""
-    names = [one.host.name for one in benchmarks]
-    if len(benchmarks) == 1:
-        return [""]
-    return [
-        f"{name} {one.measured_at[:19].replace('T', ' ')}" if names.count(name) > 1 else name
-        for name, one in zip(names, benchmarks, strict=True)
-    ]
+    @property
+    def numeric(self) -> list[int]:
+        return [index for index, name in enumerate(self.columns) if name in _FIGURES]
+
+    def __str__(self) -> str:
+        return console.columns([[*self.columns], *self.rows], right=self.numeric)
 
 
 def device(run: Result) -> str:
@@ -56,11 +59,11 @@ _TEXT: dict[str, Callable[[Result], str]] = {
     "device": device,
 }
 _FIGURES: dict[str, Callable[[Result], str]] = {
-    "batch/replica": lambda run: str(run.batch_per_replica or ""),
     "global batch": lambda run: str(run.batch_per_replica * run.replicas or ""),
-    "batches/sec": lambda run: figure(run.batches_per_sec) or run.status,
-    "images/sec": lambda run: figure(run.images_per_sec),
+    "batches/sec": lambda run: figure(run.batches_per_sec),
+    "images/sec": lambda run: figure(run.images_per_sec) or run.status,
     "spread": lambda run: _share(run.spread),
+    "trust": lambda run: "low" if run.is_doubtful else "",
     "speed-up": lambda run: f"{run.speedup:.2f}x" if run.speedup else "",
     "efficiency": lambda run: _share(run.efficiency),
     "accuracy": lambda run: _share(run.validation_accuracy),
@@ -70,96 +73,31 @@ _FIGURES: dict[str, Callable[[Result], str]] = {
 }
 
 
-def workload(run: Result) -> str:
-    parts = [
-        run.model,
-        f"{run.image_size}x{run.image_size}" if run.image_size else "",
-        f"{run.trainable_parameters:,} trainable parameters" if run.trainable_parameters else "",
-        "frozen base" if run.frozen_base else "",
-        "ReLU in place of ReLU6" if run.activation == "relu" else "",
-        f"data: {run.data}",
-        "TF32" if run.tf32 else "",
-    ]
-    return ", ".join(filter(None, parts))
-
-
-def workloads(benchmarks: Sequence[Results]) -> list[str]:
-    runs = [run for one in benchmarks for run in one.runs]
-    return list(dict.fromkeys(map(workload, [run for run in runs if run.status == "ok"] or runs)))
-
-
-def build(benchmarks: Sequence[Results]) -> Table:
-    labels = source_labels(benchmarks)
-    runs = [(label, run) for label, one in zip(labels, benchmarks, strict=True) for run in one.runs]
-    mixed = len(workloads(benchmarks)) > 1
-    columns = {
-        "server": [label for label, _ in runs],
-        "workload": [workload(run) if mixed else "" for _, run in runs],
-        **{name: [cell(run) for _, run in runs] for name, cell in (_TEXT | _FIGURES).items()},
+def every_column(rows: Sequence[tuple[str, Result]]) -> dict[str, list[str]]:
+    return {
+        "server": [label for label, _ in rows],
+        **{name: [cell(run) for _, run in rows] for name, cell in (_TEXT | _FIGURES).items()},
     }
-    shown = {name: cells for name, cells in columns.items() if any(cells)}
-    numeric = [index for index, name in enumerate(shown) if name in _FIGURES]
-    return Table(list(shown), [list(row) for row in zip(*shown.values(), strict=True)], numeric)
 
 
-def parity_line(one: Results) -> str:
-    if one.parity is None:
-        return ""
-    # The last layers are a 32nd of the image across.
-    few = [
-        r for r in one.runs if r.image_size and r.batch_per_replica * (r.image_size // 32) ** 2 < 16
-    ]
-    why = " At this size BatchNorm has too few values to be stable; try size=64 batch=16."
-    return (
-        f"Parity {'holds' if one.parity.passed else 'FAILS'}: the losses of {one.parity.runs} runs "
-        f"differ by {one.parity.before_update:.0e} before an update "
-        f"and {one.parity.after_update:.0e} after."
-    ) + (why if few and not one.parity.passed else "")
+def build(section: Section) -> Table:
+    columns = every_column(section.rows)
+    if any(columns["server"]):
+        del columns["loss"], columns["global batch"]
+    return Table({name: cells for name, cells in columns.items() if any(cells)})
 
 
-def remarks(benchmarks: Sequence[Results]) -> list[str]:
-    lines = [
-        f"{slow.server} is {slow.shortfall:.0%} slower than its twins: "
-        f"{title_of(slow.run.framework)} on {device(slow.run)} does "
-        f"{figure(slow.run.images_per_sec)} images/sec against {figure(slow.usual)}."
-        for slow in twins.stragglers(benchmarks)
-    ]
-    for label, one in zip(source_labels(benchmarks), benchmarks, strict=True):
-        own = [
-            parity_line(one),
-            *_gains(one.runs),
-            *(note for run in one.runs for note in run.notes),
-        ]
-        own += [f"{title_of(run.framework)} ran with XLA." for run in one.runs if run.xla]
-        if one.runs and all(run.device == "cpu" for run in one.runs):
-            own.insert(
-                0, f"No GPU was used: these are CPU figures ({one.host.system.cores} cores)."
-            )
-        lines += [f"{label}: {line}" if label else line for line in dict.fromkeys(own) if line]
-    if any(run.replicas > 1 for one in benchmarks for run in one.runs):
-        lines.append(
-            "Each replica adds to the global batch, so compare images/sec, not batches/sec."
-        )
-    if any(run.hosts > 1 for one in benchmarks for run in one.runs):
-        able = " and ".join(one.title for one in frameworks() if one.across_servers is not None)
-        rest = " and ".join(one.title for one in frameworks() if one.across_servers is None)
-        lines.append(f"Only {able} trains across servers. {rest} stays within one.")
-    return lines
+def for_console(section: Section) -> Table:
+    columns = build(section).columns
+    if "server" in columns:
+        columns["server"] = list(map(_shortened, columns["server"]))
+    for name in (*EXTRAS, "batches/sec", "accuracy"):
+        if max(map(len, str(Table(columns)).splitlines())) > WIDTH:
+            columns.pop(name, None)
+    return Table(columns)
 
 
-def _gains(runs: Sequence[Result]) -> list[str]:
-    stock = {(r.framework, r.replicas): r.images_per_sec for r in runs if r.variant == "stock"}
-    return [
-        f"{title_of(run.framework)} on {device(run)}: "
-        f"tuned is {run.images_per_sec / base:.2f}x stock."
-        for run in runs
-        if run.variant == "tuned"
-        and run.images_per_sec
-        and (base := stock.get((run.framework, run.replicas)))
-    ]
-
-
-def text(benchmarks: Sequence[Results]) -> str:
-    table = build(benchmarks)
-    grid = console.columns([table.headings, *table.rows], right=table.numeric)
-    return "\n".join(["", *workloads(benchmarks), "", grid, "", *remarks(benchmarks)])
+def _shortened(label: str) -> str:
+    """In the middle, since a label may differ from the others at either end."""
+    half = _LONGEST_LABEL // 2
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 2]}..{label[-half:]}"

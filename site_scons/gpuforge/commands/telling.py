@@ -1,0 +1,44 @@
+"""What is said before and after a build, besides its steps."""
+
+import shlex
+
+from gpuforge.base import console, records, registry
+from gpuforge.engine import install_manifest
+from gpuforge.plan.run import Run
+
+# These end with their own next command.
+_SELF_EXPLAINING = ("project", "bundle", "dockerfile", "apptainer", "modulefile", "jupyter")
+
+
+def findings(run: Run, *, dry_run: bool) -> None:
+    """A build folder hears each note once. `plan` always has them all."""
+    memory = run.out.state / "notes-said"
+    said = set(memory.read_text().split() if memory.exists() else ())
+    marks = {found: records.digest(found.id, found.message) for found in run.plan.findings}
+    console.report(
+        found
+        for found, mark in marks.items()
+        if found.severity != "note" or mark not in said or "plan" in run.request.targets
+    )
+    if not (dry_run or said.issuperset(marks.values())):
+        memory.write_text("\n".join(sorted(said.union(marks.values()))))
+
+
+def ending(run: Run) -> None:
+    request, built = run.request, install_manifest.groups(run.out)
+    made = [
+        target
+        for framework in registry.frameworks()
+        for target in framework.installing_targets
+        if request.wants(target, "bench") and target in built
+    ]
+    if not made or request.wants(*_SELF_EXPLAINING):
+        return
+    activate = f". {shlex.quote(str(run.out / 'activate'))}"
+    if run.target:
+        following = request.follow_up("bundle")
+    elif request.wants("bench"):
+        following = activate
+    else:
+        following = f"{activate}, or: {request.follow_up('bench')}"
+    console.inform(f"Ready in {run.out.root}: {', '.join(made)}\nNext: {following}")
