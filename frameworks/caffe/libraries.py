@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from frameworks.caffe import choices
 from gpuforge.base import files, process, versions
+from gpuforge.base.process import Command
 from gpuforge.cache import conda, wheels
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
@@ -111,9 +112,8 @@ def _from_conda(cache: Cache, series: Version, *, with_modules: bool) -> Path:
         if needs_wheels:
             cache.announce("NumPy, SciPy and scikit-image for Python 2", "about 80 MB", "PyPI")
             env = process.clean_environment(**wheels.pip_settings(cache))
-            cache.step.run(
-                [prefix / "bin/python2", "-m", "pip", "install", *_PYTHON2_WHEELS], env=env
-            )
+            pip: Command = [prefix / "bin/python2", "-m", "pip"]
+            cache.step.run([*pip, "install", *_PYTHON2_WHEELS], env=env, cwd=prefix)
 
     return conda.environment(
         cache, f"pycaffe{series}", f"Python {series} for pycaffe", specs, add_wheels

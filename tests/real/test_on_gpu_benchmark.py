@@ -56,7 +56,8 @@ def test_data_is_validated_within_the_memory_that_training_needs(server, tmp_pat
     work = (*BENCH, "timeout=45", f"data={pictures.write(tmp_path / 'images', per_class=7)}")
     roomy = server.having(gpus=1)
     roomy.run(*work)
-    resident = counters(log_of(roomy, "tuned-1gpu"))[0]["peak"]
+    training = log_of(roomy, "tuned-1gpu").partition("caffe time --model")[0]
+    resident = counters(training)[0]["peak"]
     prefetched = 4 * 4 * (3 * 32 * 32 + 1) * 4
     tight = server.having(gpus=1, megabytes=math.ceil((resident + prefetched) / 2**20))
     tight.run(*work)

@@ -1,6 +1,7 @@
 """Training on several emulated GPUs, with the `caffe` tool and with python/train.py."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +87,9 @@ def test_our_kernels_neither_free_nor_allocate_while_a_collective_runs(server, t
         assert ours["frees_in_collective"] == 0
         # Stock allocates each blob's gradient when it first needs it.
         assert 0 < ours["allocations_in_collective"] <= caffes["allocations_in_collective"]
+
+
+def test_a_gpus_thread_waits_for_its_data_layer_as_training_ends(server, tmp_path):
+    source = shlex.quote(str(Path(__file__).parent / "scripts/nested_threads.cpp"))
+    command = f"$CXX {source} $(pkg-config --cflags --libs caffe) && ./a.out"
+    assert run(server.having(gpus=1), tmp_path, command).startswith("waited\n")

@@ -23,6 +23,7 @@ def apply(
     every = [
         *makefile.fixes(tree, config),
         *cxx.for_libraries(config),
+        *cxx.for_threads(config),
         *(cxx.for_compiler(config) if is_fork else ()),
         *nvidia.for_cuda(config),
         *nvidia.for_cudnn(config),

@@ -59,6 +59,21 @@ def for_libraries(config: Config) -> Iterator[Fix]:
         )
 
 
+def for_threads(config: Config) -> Iterator[Fix]:
+    """Training ends by interrupting each GPU's thread, which then stops its data layers' threads.
+
+    The pending interruption cuts its wait for them short, and it frees what they still use.
+    """
+    if config.toolchain.cuda_dir:
+        yield Fix(
+            "training on several GPUs can abort as it ends",
+            ("src/caffe/internal_thread.cpp",),
+            r"^([ \t]*)(thread_->interrupt\(\);)",
+            r"\1boost::this_thread::disable_interruption until_joined; \2",
+            only_in="<boost/thread",
+        )
+
+
 def for_compiler(config: Config) -> Iterator[Fix]:
     if config.toolchain.compiler_version.major >= 6:
         reason = "it counts on maths in double, as before gcc 6"

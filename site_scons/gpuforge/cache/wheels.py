@@ -73,6 +73,8 @@ def pip_settings(cache: Cache) -> dict[str, str]:
         kept["PIP_CERT"] = kept["SSL_CERT_FILE"]
     if config := os.environ.get("XDG_CONFIG_HOME"):
         kept["XDG_CONFIG_HOME"] = config
+    # In the C locale, Python 2's pip cannot read a working folder whose path is not ASCII.
+    kept["LC_ALL"] = "C.UTF-8"
     return kept | quiet | {"PIP_USER": "0", "PIP_CACHE_DIR": str(cache.writable("stores", "pip"))}
 
 

@@ -46,7 +46,7 @@ class Tools:
             homes = ("CUDAHOME", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
             settings |= dict.fromkeys(homes, str(self.compilers)) | {"GPUFORGE_PLANNED_ARCH": "1"}
         settings |= {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
-        return process.clean_environment(self.python.parent, folder, **settings, **extra)
+        return process.clean_environment(self.python.parent, folder, **(settings | extra))
 
 
 @dataclass(frozen=True)
