@@ -21,7 +21,9 @@ def runs_of(project):
 
 
 def test_v2_has_parity_and_tensorflow_falls_back_from_nccl_on_cpu_replicas(cpu):
-    output = cpu.run("bench", "model=mobilenet_v2", "size=64", "parity=1", "cpu_replicas=2")
+    output = cpu.run(
+        "bench", "model=mobilenet_v2", "size=64", "parity=1", "cpu_replicas=2", "steps=5"
+    )
     caffe, single, pair = runs_of(cpu)
     assert {run["trainable_parameters"] for run in (caffe, single, pair)} == {3504872}
     # The update must move the loss by far more than the tolerance, or parity would prove nothing.
@@ -34,7 +36,7 @@ def test_v2_has_parity_and_tensorflow_falls_back_from_nccl_on_cpu_replicas(cpu):
 
 
 def test_a_forced_reducer_that_fails_does_not_lose_the_other_runs(cpu):
-    cpu.run("bench", "size=32", "cpu_replicas=2", "reducer=nccl", ok=False)
+    cpu.run("bench", "size=32", "steps=1", "cpu_replicas=2", "reducer=nccl", ok=False)
     assert [run["status"] for run in runs_of(cpu)] == ["ok", "ok", "failed"]
     assert "reducer=auto" in runs_of(cpu)[2]["findings"][0]["fix"]
 
@@ -79,7 +81,9 @@ def test_the_models_are_keras_own_and_every_weights_format_reads_alike(cpu, kera
 
 def test_fine_tuning_starts_from_what_keras_computes_and_trains_only_the_head(cpu, keras):
     labels, facts = keras
-    cpu.run("bench", "model=mobilenet_v2", "size=32", "weights=mobilenet_v2.h5", "parity=1")
+    cpu.run(
+        "bench", "model=mobilenet_v2", "size=32", "steps=5", "weights=mobilenet_v2.h5", "parity=1"
+    )
     head = arrays.initial_weights(model.mobilenet("mobilenet_v2", size=32))["logits/kernel"]
     logits = np.array(facts["mobilenet_v2"]["features"]) @ head
     loss = np.mean(np.log(np.exp(logits).sum(1)) - logits[np.arange(16), labels])

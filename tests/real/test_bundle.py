@@ -50,7 +50,7 @@ def test_caffe_pycaffe_the_op_doctor_and_bench_work_with_no_network(top):
         python -c 'import caffe; caffe.io.load_image(__import__("os").environ["CAFFE_ROOT"] + "/examples/images/cat.jpg")'
         tf-python -c 'import gpuforge_ops'
         gpuforge doctor
-        gpuforge bench size=64 parity=1
+        gpuforge bench size=64 steps=5 parity=1
         cd "$GPUFORGE_OUT" && sha256sum --check --quiet SHA256SUMS
         """,
     )

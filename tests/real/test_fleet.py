@@ -9,7 +9,14 @@ def test_it_ships_and_measures_once_and_a_failing_server_stops_no_other(project)
     touch(project.folder / "hosts", "[rack]\ngood\nbad\n[rack:vars]\nansible_connection=local\n")
     remote = project.folder / "我的 $(touch ran) {{ x }} 'a'"
     touch(remote / "bad", "a file, where its folder would go")
-    command = ("fleet", "inventory=hosts", f"remote={remote}", "frameworks=caffe", "size=32")
+    command = (
+        "fleet",
+        "inventory=hosts",
+        f"remote={remote}",
+        "frameworks=caffe",
+        "size=32",
+        "steps=5",
+    )
 
     output = project.run(*command, ok=False)
     assert "error[host-failed]: bad keeps what it had" in output

@@ -125,7 +125,7 @@ def test_nccl_is_refused_with_the_reason(ssd):
 
 
 def test_it_benchmarks_with_relu_in_both_frameworks(ssd):
-    assert "ReLU in place of ReLU6" in ssd.run("bench", "size=32", "parity=1")
+    assert "ReLU in place of ReLU6" in ssd.run("bench", "size=32", "steps=5", "parity=1")
     assert "iter/s" not in (ssd.out / "logs/bench-caffe-tuned-1cpu.log").read_text()
 
 

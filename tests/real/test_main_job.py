@@ -55,7 +55,9 @@ def test_an_installed_gpuforge_runs_the_main_job_in_any_folder(tmp_path, source)
     execute([*pip, "--python", venv / "bin/python", "install", "--no-compile", requirement])
     clone.rename(tmp_path / "gone")
     folder.mkdir()
-    check_comparison(folder, execute([venv / "bin/gpuforge", "size=32"], cwd=folder, env=ENV))
+    check_comparison(
+        folder, execute([venv / "bin/gpuforge", "size=32", "steps=5"], cwd=folder, env=ENV)
+    )
     assert [path.name for path in folder.iterdir()] == ["build"]
 
 

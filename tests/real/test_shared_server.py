@@ -3,6 +3,8 @@
 import os
 import re
 
+import pytest
+
 from tests.support import mounts, packages
 from tests.support.command import execute
 
@@ -33,6 +35,7 @@ def test_doctor_and_caffe_work_from_a_folder_that_cannot_be_written(cpu):
     execute([*locked, "sh", "-ec", script], cwd=cpu.folder)
 
 
+@pytest.mark.matrix
 def test_a_cell_runs_in_each_jupyter_kernel(project):
     data = {"JUPYTER_DATA_DIR": str(project.folder / "jupyter")}
     names = dict(

@@ -81,7 +81,7 @@ def test_edits_survive_a_deleted_file_comes_back_and_the_lock_is_of_what_was_bui
 
     for change in ("opencv=0", "pycaffe=0", "nccl=1", "unity=0"):
         assert "Building Caffe" in project.run("-n", "caffe", change)
-    named = project.run("-n", "caffe-config", "opencv=0").splitlines()
+    named = re.findall(r"(?m)^[A-Z].*", project.run("-n", "caffe-config", "opencv=0"))
     taken = re.findall(r"(?m)^(\S.*) \.\.\.$", project.run("caffe-config", "opencv=0"))
     assert sorted(named) == sorted(taken)
     assert project.json("lock.json") == lock

@@ -56,8 +56,7 @@ def add(context: Context, root: Path, wanted: Mapping[str, Path], needs: str) ->
         raise Stop(_unwritable(locked[0], root, context.command(src=_copy_of(root))))
     install_manifest.publish_links(out, group, free)
     context.step.relies_on += free
-    for path, target in free.items():
-        context.step.say(f"Linked {os.path.relpath(path, root)} -> {target}")
+    _list(context, root, free)
     if taken := [path for path in places if path not in free]:
         message = f"the project has {console.counted(len(taken), 'file')} where built ones belong; "
         message += "they stay, and its scripts will use them"
@@ -66,6 +65,18 @@ def add(context: Context, root: Path, wanted: Mapping[str, Path], needs: str) ->
             warning("file-in-the-way", message, "\n".join([*moves, context.command()]))
         )
         context.step.run_again()
+
+
+def _list(context: Context, root: Path, links: Mapping[Path, Path]) -> None:
+    """A line for each folder. Where each link leads is left to the log."""
+    folders: dict[str, list[str]] = {}
+    for path, target in links.items():
+        context.step.record(f"{path} -> {target}")
+        folder, name = os.path.split(os.path.relpath(path, root))
+        folders.setdefault(folder, []).append(name)
+    for folder, names in folders.items():
+        listed = f"{{{', '.join(names)}}}" if names[1:] else names[0]
+        context.step.say(f"Linked {os.path.join(folder, listed)}")
 
 
 def _mind_the_last_project(context: Context, now: Served, taken: set[Path]) -> None:
