@@ -94,3 +94,9 @@ def test_a_note_is_said_once_for_a_build_folder_and_always_by_plan(k80):
     assert "note[" not in k80.run("-n", "caffe", "tf-ops")
     assert all(note in k80.run("plan") for note in notes)
     assert notes[0] in k80.run("-n", "caffe", "tf-ops", "out=other")
+
+
+def test_the_plans_tables_fit_100_columns(project):
+    tables = project.run("plan", "nccl=1", "arch=6.1").partition("\nBuilds: ")[0]
+    assert "gcc" in tables
+    assert max(map(len, tables.splitlines())) <= 100

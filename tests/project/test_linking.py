@@ -52,7 +52,7 @@ def test_but_not_one_to_a_file_that_is_now_the_seconds(context, root, capsys):
 def test_links_are_added_listed_and_removed(context, root, capsys):
     link(context, root, "build", "c.so")
     assert (root / "build/tools/a").read_text() == "built"
-    assert "Linked c.so" in capsys.readouterr().out
+    assert "Linked {build, c.so}" in capsys.readouterr().out
     link(context, root, "build")
     assert [path.name for path in root.iterdir()] == ["build"]
     clean(context)

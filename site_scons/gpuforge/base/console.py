@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ from gpuforge.base.findings import Finding
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+WIDTH = 100
 _HEARTBEAT_SECONDS = 30
 _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _lock = threading.RLock()
@@ -79,6 +81,18 @@ def columns(rows: Sequence[Sequence[str]], *, right: Sequence[int] = ()) -> str:
         ).rstrip()
         for row in rows
     )
+
+
+def described(rows: Sequence[Sequence[str]]) -> str:
+    """Columns whose last holds prose, which is wrapped to fit. A word or a path stays whole."""
+    taken = sum(max(map(len, column)) + 2 for column in list(zip(*rows, strict=True))[:-1])
+    room = max(WIDTH - taken, WIDTH // 3)
+    lines: list[Sequence[str]] = []
+    for *labels, prose in rows:
+        wrapped = textwrap.wrap(prose, room, break_long_words=False, break_on_hyphens=False)
+        first, *rest = wrapped or [""]
+        lines += [[*labels, first], *([*[""] * len(labels), line] for line in rest)]
+    return columns(lines)
 
 
 @contextmanager

@@ -165,12 +165,12 @@ def echo_recalled(request: Request) -> None:
 def help_text(program: str) -> str:
     def listing(remembered: bool) -> str:
         chosen = (option for option in schema.options().values() if option.remembered == remembered)
-        return console.columns([(f"  {option.name}=", option.help) for option in chosen])
+        return console.described([(f"  {option.name}=", option.help) for option in chosen])
 
     targets = {"(none)": "the main job: " + ", ".join(schema.main_job()), **schema.targets()}
     return (
         f"usage: {program} [target ...] [option=value ...]\n\n"
-        f"Targets\n{console.columns([(f'  {name}', text) for name, text in targets.items()])}\n\n"
+        f"Targets\n{console.described([(f'  {name}', text) for name, text in targets.items()])}\n\n"
         f"Build options, remembered in out; an empty value forgets one\n{listing(True)}\n\n"
         f"Options of one run\n{listing(False)}\n"
     )

@@ -12,7 +12,7 @@ def describe(plan: Plan) -> str:
         rows += [_row(framework.title, summary.headline)]
         rows += [_row(f"  {name}", part) for name, part in summary.parts.items() if part]
         builds += summary.builds
-    sections = [console.columns(rows)] if rows else []
+    sections = [console.described(rows)] if rows else []
     if plan.downloads:
         total = sum(download.megabytes for download in plan.downloads)
         lines = [(f"  {d.what}", f"{d.megabytes} MB", _origin(d.origin)) for d in plan.downloads]

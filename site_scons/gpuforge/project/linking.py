@@ -76,7 +76,7 @@ def _list(context: Context, root: Path, links: Mapping[Path, Path]) -> None:
         folders.setdefault(folder, []).append(name)
     for folder, names in folders.items():
         listed = f"{{{', '.join(names)}}}" if names[1:] else names[0]
-        context.step.say(f"Linked {os.path.join(folder, listed)}")
+        context.step.say(f"Linked {Path(folder, listed)}")
 
 
 def _mind_the_last_project(context: Context, now: Served, taken: set[Path]) -> None:

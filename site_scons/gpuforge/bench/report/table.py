@@ -8,7 +8,6 @@ from gpuforge.base.registry import title_of
 from gpuforge.bench.report.sections import Section
 from gpuforge.bench.results import Result
 
-WIDTH = 100
 EXTRAS = ("loss", "global batch", "all-reduce", "input cost", "efficiency", "speed-up", "spread")
 """The columns that a narrow screen does without, in the order in which they go."""
 _LONGEST_LABEL = 32
@@ -92,7 +91,7 @@ def for_console(section: Section) -> Table:
     if "server" in columns:
         columns["server"] = list(map(_shortened, columns["server"]))
     for name in (*EXTRAS, "batches/sec", "accuracy"):
-        if max(map(len, str(Table(columns)).splitlines())) > WIDTH:
+        if max(map(len, str(Table(columns)).splitlines())) > console.WIDTH:
             columns.pop(name, None)
     return Table(columns)
 
