@@ -178,7 +178,7 @@ class BuildTree:
             # Some Makefiles make these only for the source folders that they know.
             (folder / unity.FOLDER).mkdir(parents=True, exist_ok=True)
         makefiles = precompiled_header.make_arguments(self.root, precompiled)
-        return self._run_make([*makefiles, *goals, *overrides], rb"(?m)^(?:echo )?(?:CXX|NVCC)[ /]")
+        return self._run_make([*makefiles, *goals, *overrides], rb"(?m)^(?:echo )?(?:CXX|NVCC) ")
 
     def _run_make(self, arguments: Sequence[str], mark: bytes = b"") -> Reply:
         env = self.config.toolchain.environment(*self.config.tool_dirs)

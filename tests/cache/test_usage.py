@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -43,10 +44,11 @@ def test_only_what_no_build_folder_uses_is_pruned(project, tmp_path, root, build
 
     listing = project.run("cache")
     assert "8 MB" in listing
-    assert [line.split()[-1] for line in listing.splitlines() if "environments/" in line] == [
-        *[str(tmp_path / "kept")] * 2,
-        *["nothing"] * 2,
-    ]
+    groups = (block.partition("\n") for block in listing.split("\nUsed by ")[1:])
+    assert {users: re.findall(r"environments/(\S+)", rows) for users, _, rows in groups} == {
+        str(tmp_path / "kept"): ["common", "current"],
+        "nothing": ["orphan", "outdated"],
+    }
     assert "Would remove 4 MB" in project.run("prune", "-n")
     assert len(left(root)) == 4
     project.run("prune")

@@ -11,14 +11,16 @@ from gpuforge.options.request import Request
 def show(request: Request) -> None:
     for root in dict.fromkeys(filter(None, (request.options.shared_cache, request.cache))):
         entries = _entries(request, root)
-        sizes, rows = list(usage.sizes(entries)), [("entry", "size", "holds", "used by")]
+        sizes = list(usage.sizes(entries))
+        by_users: dict[str, list[tuple[str, str, str]]] = {}
         for entry, size in zip(entries, sizes, strict=True):
-            path, users = entry.paths[0], ", ".join(entry.users) or "nothing"
+            path = entry.paths[0]
             name = files.printable(path.relative_to(root))
-            rows.append((name, _in_words(size), usage.KINDS[path.parent.name], users))
+            row = (f"  {name}", _in_words(size), usage.KINDS[path.parent.name])
+            by_users.setdefault("\n    and ".join(entry.users) or "nothing", []).append(row)
         console.say(f"{root}: {_in_words(sum(sizes))}")
-        if entries:
-            console.say(console.columns(rows, right=[1]))
+        for users, rows in by_users.items():
+            console.say(f"\nUsed by {users}\n{console.columns(rows, right=[1])}")
 
 
 def prune(request: Request, *, dry_run: bool) -> None:
