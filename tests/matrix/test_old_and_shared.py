@@ -124,6 +124,7 @@ def test_apptainer_builds_the_definition(project, tmp_path, row):
     # As for a user without root, it runs in a user namespace.
     apptainer = ["unshare", "--map-root-user", tools / "apptainer"]
     execute(["chown", "-hR", "0:0", base.root])  # The namespace has no other user or group.
+    execute(["find", base.root, "-xdev", "-type", "c", "-delete"])  # Nor can it make a device.
     touch(base.root / "etc/apt/apt.conf.d/one-user", 'APT::Sandbox::User "root";\n')
     execute([*apptainer, "build", "--sandbox", image, "local.def"], **how)
     inside = [*apptainer, "exec", "--writable-tmpfs", image]
