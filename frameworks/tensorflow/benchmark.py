@@ -103,7 +103,13 @@ class TensorFlowDriver:
         if trial.images:
             script = templating.render("tensorflow/classify.py", size=trial.model.size)
             files.write(trial.model_folder / "classify.py", script)
-        return Trace(*figures, reducer, None, tuple(notes), options.xla, answer.layer_seconds)
+        return Trace(
+            *figures,
+            reducer,
+            notes=tuple(notes),
+            xla=options.xla,
+            layer_seconds=answer.layer_seconds,
+        )
 
     def _reducer(self, context: Context, team: Team) -> str:
         """The first that passes a checked broadcast and all-reduce on this team."""

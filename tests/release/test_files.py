@@ -18,22 +18,16 @@ from gpuforge.plan.lock import Lock
 RELEASED = Path(__file__).parent / "68a1bd4"
 
 
-def leaves(value, place=()):
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(inner, (*place, key))
-    else:
-        yield place, value
-
-
 @pytest.mark.parametrize(
     ("name", "kind"),
     [("host", Host), ("lock", Lock), ("options", Remembered), ("results", Results)],
 )
 def test_nothing_in_it_is_lost(name, kind):
     path = RELEASED / f"{name}.json"
-    saved_again = json.loads(records.dumps(records.load(path, kind)))
-    assert set(leaves(json.loads(path.read_text()))) <= set(leaves(saved_again))
+    stored = json.loads(path.read_text())
+    for run in stored.get("runs", ()):
+        run["time_shares"] = {}  # The release did not measure them.
+    assert json.loads(records.dumps(records.load(path, kind))) == stored
 
 
 def test_its_results_go_through_the_released_report_functions():

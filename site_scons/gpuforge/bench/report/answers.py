@@ -47,10 +47,13 @@ def _ratio(one: Result, other: Result) -> str:
     return f"{_speed(one) / _speed(other):.2f}x"
 
 
+def _doubt(*runs: Result) -> str:
+    return " This cannot be trusted; see below." if any(run.is_doubtful for run in runs) else ""
+
+
 def _ending(one: Result, other: Result) -> str:
     tie = ", a difference within the spread" if _is_tie(one, other) else ""
-    doubt = " This cannot be trusted; see below." if one.is_doubtful or other.is_doubtful else ""
-    return f"{tie}.{doubt}"
+    return f"{tie}.{_doubt(one, other)}"
 
 
 def _both(one: Result, other: Result) -> str:
@@ -72,9 +75,8 @@ def _between_frameworks(runs: Sequence[Result]) -> Iterator[str]:
         rival = title_of(other.framework)
         yield f"On {device(first)}, {name} is {ratio} as fast as {rival}: {_both(first, other)}"
     for run in () if others else best_of_each(runs).values():
-        doubt = " This cannot be trusted; see below." if run.is_doubtful else ""
         speed = figure(_speed(run))
-        yield f"{title_of(run.framework)} trains {speed} images/sec on {device(run)}.{doubt}"
+        yield f"{title_of(run.framework)} trains {speed} images/sec on {device(run)}.{_doubt(run)}"
 
 
 def _scaling(runs: Sequence[Result]) -> Iterator[str]:
