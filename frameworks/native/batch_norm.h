@@ -28,18 +28,24 @@ struct Shape {
   GPUFORGE_BODY int scratch() const { return 2 * parts(); }
 };
 
+// 0 and 6 for ReLU6. Either may be infinite.
+struct Limits {
+  float low, high;
+};
+
 struct Channel {
   float mean, inverse_deviation, scale, offset;
+  Limits limits;
 
   GPUFORGE_BODY float Normalise(float x) const { return (x - mean) * inverse_deviation; }
   GPUFORGE_BODY float Output(float x) const {
     const float y = Normalise(x) * scale + offset;
-    const float low = y < 0.f ? 0.f : y;  // Written so that a NaN stays one.
-    return low > 6.f ? 6.f : low;
+    const float raised = y < limits.low ? limits.low : y;  // Written so that a NaN stays one.
+    return raised > limits.high ? limits.high : raised;
   }
   GPUFORGE_BODY float Passed(float x, float dy) const {
     const float y = Normalise(x) * scale + offset;
-    return (y > 0.f) & (y < 6.f) ? dy : 0.f;
+    return (y > limits.low) & (y < limits.high) ? dy : 0.f;
   }
   // The means are those of Passed, and of Passed * Normalise, over the channel.
   GPUFORGE_BODY float Gradient(float x, float dy, float mean_passed, float mean_product) const {
@@ -50,9 +56,10 @@ struct Channel {
 struct Parameters {
   const float *scale, *offset, *mean, *variance;
   float epsilon;
+  Limits limits;
 
   GPUFORGE_BODY Channel operator[](int c) const {
-    return Channel{mean[c], 1.f / sqrtf(variance[c] + epsilon), scale[c], offset[c]};
+    return Channel{mean[c], 1.f / sqrtf(variance[c] + epsilon), scale[c], offset[c], limits};
   }
 };
 

@@ -3,24 +3,20 @@
 #define GPUFORGE_BATCH_NORM_CPU_H_
 
 #include <algorithm>
-#include <functional>
 #include <vector>
 
 #include "batch_norm.h"
+#include "loops_cpu.h"
 
 namespace gpuforge {
 namespace batch_norm {
 
-// Calls its second argument for each number below its first, on any threads.
-typedef std::function<void(int, const std::function<void(int)>&)> ForEach;
-
-// Walks a tensor by its outer index. Per-channel values are kept one field to an array, so that in
-// NHWC a loop over channels vectorises.
+// For channels last. Per-channel values are kept one field to an array, so that a loop over channels vectorises.
 class Rows {
  public:
   enum Field { kMean, kInverse, kScale, kOffset, kMeanPassed, kMeanProduct, kFields };
 
-  explicit Rows(const Shape& shape) : shape_(shape), values_(kFields * shape.channels) {}
+  Rows(const Shape& shape, Limits limits) : shape_(shape), limits_(limits), values_(kFields * shape.channels) {}
 
   void Set(int c, const Channel& channel, float mean_passed = 0, float mean_product = 0) {
     const float fields[] = {channel.mean, channel.inverse_deviation, channel.scale,
@@ -35,20 +31,20 @@ class Rows {
   // Adds the block's two sums for each channel into sums[c] and sums[channels + c].
   template <bool kGradient>
   void Sum(int block, const float* x, const float* dy, double* sums) const {
-    const int channels = shape_.channels, inner = shape_.inner, kFlushEvery = 128;
+    const int channels = shape_.channels, kFlushEvery = 128;
     std::vector<float> partial(2 * channels);
     float* __restrict__ first = partial.data();
     float* __restrict__ second = first + channels;
     for (int o = begin(block), end = begin(block + 1); o < end; ++o) {
-      const int row = o * channels * inner;
-      Visit([&](int c, int i, const Channel& channel, float, float) {
-        const float normal = channel.Normalise(x[row + i]);
-        const float term = kGradient ? channel.Passed(x[row + i], dy[row + i]) : normal;
+      const int row = o * channels;
+      Visit([&](int c, const Channel& channel, float, float) {
+        const float normal = channel.Normalise(x[row + c]);
+        const float term = kGradient ? channel.Passed(x[row + c], dy[row + c]) : normal;
         first[c] += term;
         second[c] += term * normal;
       });
       // Floats are quick to add and lose digits over a long run, so each run is short.
-      if (inner > 1 || o % kFlushEvery == 0 || o + 1 == end) {
+      if (o % kFlushEvery == 0 || o + 1 == end) {
         for (int i = 0; i < 2 * channels; ++i) sums[i] += partial[i];
         std::fill(partial.begin(), partial.end(), 0.f);
       }
@@ -58,8 +54,8 @@ class Rows {
   template <bool kGradient>
   void Write(int block, const float* x, const float* dy, float* out) const {
     for (int o = begin(block), end = begin(block + 1); o < end; ++o) {
-      const int row = o * shape_.channels * shape_.inner;
-      Visit([&](int, int i, const Channel& channel, float mean_passed, float mean_product) {
+      const int row = o * shape_.channels;
+      Visit([&](int i, const Channel& channel, float mean_passed, float mean_product) {
         out[row + i] = kGradient ? channel.Gradient(x[row + i], dy[row + i], mean_passed, mean_product)
                                  : channel.Output(x[row + i]);
       });
@@ -69,24 +65,18 @@ class Rows {
  private:
   template <typename Body>
   void Visit(const Body& body) const {
-    const int channels = shape_.channels, inner = shape_.inner;
+    const int channels = shape_.channels;
+    const Limits limits = limits_;
     const float* v = values_.data();
-    const auto at = [&](int c, int i) {
-      const Channel channel{v[c], v[kInverse * channels + c], v[kScale * channels + c],
-                            v[kOffset * channels + c]};
-      body(c, i, channel, v[kMeanPassed * channels + c], v[kMeanProduct * channels + c]);
-    };
-    if (inner == 1) {
 #pragma GCC ivdep
-      for (int c = 0; c < channels; ++c) at(c, c);
-    } else {
-      for (int c = 0; c < channels; ++c) {
-        for (int i = c * inner; i < (c + 1) * inner; ++i) at(c, i);
-      }
+    for (int c = 0; c < channels; ++c) {
+      const Channel channel{v[c], v[kInverse * channels + c], v[kScale * channels + c], v[kOffset * channels + c], limits};
+      body(c, channel, v[kMeanPassed * channels + c], v[kMeanProduct * channels + c]);
     }
   }
 
   Shape shape_;
+  Limits limits_;
   std::vector<float> values_;
 };
 
@@ -109,14 +99,45 @@ inline std::vector<double> SumAll(const ForEach& for_each, const Rows& rows, int
   return sums;
 }
 
+// With channels first, a channel is still in the cache when its sums are known.
+GPUFORGE_VECTORISED static void RunChannels(const ForwardTask& t, int begin, int end) {
+  const float* x = t.x;
+  for (int c = begin; c < end; ++c) {
+    const float shift = x[c * t.shape.inner];
+    const auto shifted = [=](int i) { return x[i] - shift; };
+    const auto sums = SumsOf<float>(t.shape, c, shifted, shifted);
+    Moments(sums.first, sums.second, shift, t.shape.per_channel(), t.mean + c, t.variance + c);
+    const Channel channel = t.parameters[c];
+    StoreChannel(t.shape, c, t.y, [=](int i) { return channel.Output(x[i]); });
+  }
+}
+
+GPUFORGE_VECTORISED static void RunChannels(const BackwardTask& t, int begin, int end) {
+  const float *x = t.x, *dy = t.dy;
+  for (int c = begin; c < end; ++c) {
+    const Channel channel = t.parameters[c];
+    const auto sums = SumsOf<float>(t.shape, c, [=](int i) { return channel.Passed(x[i], dy[i]); },
+                                    [=](int i) { return channel.Normalise(x[i]); });
+    t.doffset[c] = sums.first;
+    t.dscale[c] = sums.second;
+    const float mean = sums.first / t.shape.per_channel(), slope = sums.second / t.shape.per_channel();
+    StoreChannel(t.shape, c, t.dx, [=](int i) { return channel.Gradient(x[i], dy[i], mean, slope); });
+  }
+}
+
+template <typename Task>
+void RunChannelsFirst(const ForEach& for_each, const Task& t) {
+  EachRange(for_each, t.shape.channels, t.shape.size(), [&](int begin, int end) { RunChannels(t, begin, end); });
+}
+
 inline void RunOnCpu(const ForEach& for_each, const ForwardTask& t) {
-  const int channels = t.shape.channels, inner = t.shape.inner;
-  Rows rows(t.shape);
-  for (int c = 0; c < channels; ++c) rows.Set(c, Channel{t.x[c * inner], 1.f, 1.f, 0.f});
+  if (t.shape.inner > 1) return RunChannelsFirst(for_each, t);
+  const int channels = t.shape.channels;
+  Rows rows(t.shape, t.parameters.limits);
+  for (int c = 0; c < channels; ++c) rows.Set(c, Channel{t.x[c], 1.f, 1.f, 0.f});
   const std::vector<double> sums = SumAll(for_each, rows, channels, t.x, nullptr);
   for (int c = 0; c < channels; ++c) {
-    Moments(sums[c], sums[channels + c], t.x[c * inner], t.shape.per_channel(), t.mean + c,
-            t.variance + c);
+    Moments(sums[c], sums[channels + c], t.x[c], t.shape.per_channel(), t.mean + c, t.variance + c);
     rows.Set(c, t.parameters[c]);
   }
   for_each(rows.blocks(), [&](int block) { WriteBlock(rows, block, t.x, nullptr, t.y); });
@@ -124,8 +145,9 @@ inline void RunOnCpu(const ForEach& for_each, const ForwardTask& t) {
 
 // dx may be the same memory as dy.
 inline void RunOnCpu(const ForEach& for_each, const BackwardTask& t) {
+  if (t.shape.inner > 1) return RunChannelsFirst(for_each, t);
   const int channels = t.shape.channels, count = t.shape.per_channel();
-  Rows rows(t.shape);
+  Rows rows(t.shape, t.parameters.limits);
   for (int c = 0; c < channels; ++c) rows.Set(c, t.parameters[c]);
   const std::vector<double> sums = SumAll(for_each, rows, channels, t.x, t.dy);
   for (int c = 0; c < channels; ++c) {

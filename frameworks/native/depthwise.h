@@ -10,10 +10,10 @@ namespace depthwise {
 
 struct Axis {
   int input, kernel, stride, pad, dilation;
+  int more_pad;  // At the end only, as TensorFlow's "SAME" may have. Only the CPU kernels take it.
 
-  GPUFORGE_BODY int output() const {
-    return (input + 2 * pad - dilation * (kernel - 1) - 1) / stride + 1;
-  }
+  GPUFORGE_BODY int padded() const { return input + 2 * pad + more_pad; }
+  GPUFORGE_BODY int output() const { return (padded() - dilation * (kernel - 1) - 1) / stride + 1; }
   // The input position that an output position reads through a tap, or -1 in the padding.
   GPUFORGE_BODY int Source(int position, int tap) const {
     const int at = position * stride - pad + tap * dilation;

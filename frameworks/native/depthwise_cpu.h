@@ -7,10 +7,9 @@
 #define GPUFORGE_DEPTHWISE_CPU_H_
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
-#include "depthwise.h"
+#include "depthwise_3x3_cpu.h"
 
 namespace gpuforge {
 namespace depthwise {
@@ -20,8 +19,8 @@ class Planes {
  public:
   explicit Planes(const Shape& shape)
       : shape_(shape),
-        pitch_((shape.x.input + 2 * shape.x.pad - 1) / shape.x.stride + 1),
-        phase_size_(((shape.y.input + 2 * shape.y.pad - 1) / shape.y.stride + 2) * pitch_),
+        pitch_((shape.x.padded() - 1) / shape.x.stride + 1),
+        phase_size_(((shape.y.padded() - 1) / shape.y.stride + 2) * pitch_),
         run_(shape.y.output() * pitch_),
         phases_(shape.y.stride * shape.x.stride),
         input_(phases_ * phase_size_),
@@ -171,76 +170,6 @@ class Planes {
   std::vector<int> offsets_, own_offsets_;
 };
 
-// The usual 3x3, whose output is as large as its input, needs no padding between the rows. A plane is
-// copied whole, and what a side tap reads from the next row's end is dropped.
-template <typename T>
-class FlatPlanes {
- public:
-  static bool Suits(const Axis& a) { return a.kernel == 3 && a.stride == 1 && a.pad == 1 && a.dilation == 1; }
-
-  explicit FlatPlanes(const Shape& shape)
-      : shape_(shape), width_(shape.x.input), area_(shape.input_plane()), run_(RoundedUpShare(area_, 16) * 16),
-        margin_(RoundedUpShare(width_ + 1, 16) * 16), input_(run_ + 2 * margin_), doutput_(input_), sides_(run_) {
-    for (int j = 0; j < area_; j += width_) sides_[j] = kFirst, sides_[j + width_ - 1] |= kLast;
-  }
-
-  void Run(const Forward<T>& t, int image, int c) {
-    const int at = (image * shape_.channels + c) * area_;
-    Convolve(Padded(t.input + at, &input_), t.weights + c * 9, t.bias ? t.bias[c] : T(0), t.output + at);
-  }
-
-  void Run(const Backward<T>& t, int image, int c) {
-    T turned[9];
-    std::reverse_copy(t.weights + c * 9, t.weights + c * 9 + 9, turned);
-    const int at = (image * shape_.channels + c) * area_;
-    const T* doutput = Padded(t.doutput + at, &doutput_);
-    if (t.dbias) t.dbias[c] += std::accumulate(doutput, doutput + area_, 0.0);
-    if (t.dweights) AddDots(Padded(t.input + at, &input_), doutput, t.dweights + c * 9);
-    if (t.dinput) Convolve(doutput, turned, T(0), t.dinput + at);
-  }
-
- private:
-  enum { kFirst = 1, kLast = 2 };
-
-  const T* Padded(const T* plane, std::vector<T>* buffer) const {
-    return std::copy_n(plane, area_, buffer->data() + margin_) - area_;
-  }
-
-  void Convolve(const T* x, const T* weights, T start, T* __restrict__ y) const {
-    const T *up = x - width_, *down = x + width_;
-    const int* sides = sides_.data();
-    T w[9];
-    std::copy_n(weights, 9, w);
-#pragma omp simd
-    for (int j = 0; j < area_; ++j) {
-      const T left = w[0] * up[j - 1] + w[3] * x[j - 1] + w[6] * down[j - 1];
-      const T right = w[2] * up[j + 1] + w[5] * x[j + 1] + w[8] * down[j + 1];
-      y[j] = start + w[1] * up[j] + w[4] * x[j] + w[7] * down[j] + (sides[j] & kFirst ? T(0) : left) +
-             (sides[j] & kLast ? T(0) : right);
-    }
-  }
-
-  void AddDots(const T* x, const T* dy, T* dweights) const {
-    const T *up = x - width_, *down = x + width_;
-    const int* sides = sides_.data();
-    T s0 = 0, s1 = 0, s2 = 0, s3 = 0, s4 = 0, s5 = 0, s6 = 0, s7 = 0, s8 = 0;
-#pragma omp simd reduction(+ : s0, s1, s2, s3, s4, s5, s6, s7, s8)
-    for (int j = 0; j < run_; ++j) {
-      const T own = dy[j], left = sides[j] & kFirst ? T(0) : own, right = sides[j] & kLast ? T(0) : own;
-      s0 += left * up[j - 1], s1 += own * up[j], s2 += right * up[j + 1];
-      s3 += left * x[j - 1], s4 += own * x[j], s5 += right * x[j + 1];
-      s6 += left * down[j - 1], s7 += own * down[j], s8 += right * down[j + 1];
-    }
-    const T sums[] = {s0, s1, s2, s3, s4, s5, s6, s7, s8};
-    for (int tap = 0; tap < 9; ++tap) dweights[tap] += sums[tap];
-  }
-
-  const Shape shape_;
-  const int width_, area_, run_, margin_;
-  std::vector<T> input_, doutput_;
-  std::vector<int> sides_;
-};
-
 template <typename Way, typename Task>
 void RunChannelsBy(const Task& task, int begin, int end) {
   Way planes(task.shape);
@@ -251,8 +180,7 @@ void RunChannelsBy(const Task& task, int begin, int end) {
 
 template <template <typename> class Task, typename T>
 void RunChannels(const Task<T>& task, int begin, int end) {
-  const bool is_flat = FlatPlanes<T>::Suits(task.shape.y) && FlatPlanes<T>::Suits(task.shape.x);
-  is_flat ? RunChannelsBy<FlatPlanes<T> >(task, begin, end) : RunChannelsBy<Planes<T> >(task, begin, end);
+  FlatPlanes<T>::Suits(task.shape) ? RunChannelsBy<FlatPlanes<T> >(task, begin, end) : RunChannelsBy<Planes<T> >(task, begin, end);
 }
 
 }  // namespace depthwise

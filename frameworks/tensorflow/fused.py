@@ -47,7 +47,7 @@ def check(
         for device, size in errors.items()
         if size > TOLERANCE
     ]
-    message = "the fused BatchNorm + ReLU6 does not match TensorFlow's own ops"
+    message = "the fused BatchNorm + ReLU6, or our convolution, does not match TensorFlow's own ops"
     if errors["CPU:0"] > TOLERANCE:
         raise Stop(error("kernel-mismatch", message, "please report this, with plan.json", *wrong))
     if wrong:

@@ -18,6 +18,11 @@ def test_the_fused_op_has_the_numeric_gradient_and_refuses_wrong_shapes(cpu):
     assert "must have the shape [5]" in cpu.shell(f"tf-python {SCRIPTS}/numeric_gradient.py")
 
 
+def test_our_convolution_matches_tensorflows_on_many_shapes(cpu):
+    output = cpu.shell(f"PYTHONPATH={guests.SCRIPTS} tf-python -B {SCRIPTS}/convolutions.py")
+    assert "must have x's channels" in output
+
+
 def test_the_fused_ops_trial_gives_a_time_for_each_side(cpu, tmp_path):
     asked, answer = touch(tmp_path / "asked", '["CPU:0"]'), tmp_path / "answer"
     cpu.shell(f"tf-python -B {guests.SCRIPTS}/time_fused_op.py {asked} {answer}")

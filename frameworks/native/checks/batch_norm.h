@@ -20,7 +20,7 @@ struct BatchNorm {
         doffset(p, g), scratch(p, s.scratch()) {}
 
   void Run(Place place) {
-    const batch_norm::Parameters parameters{scale, offset, mean, variance, 1e-3f};
+    const batch_norm::Parameters parameters{scale, offset, mean, variance, 1e-3f, {0, 6}};
     RunTask(place, batch_norm::ForwardTask{s, parameters, input, output, mean, variance});
     RunTask(place, batch_norm::BackwardTask{s, parameters, input, doutput, dinput, dscale, doffset});
   }

@@ -72,6 +72,9 @@ std::vector<depthwise::Shape> DepthwiseShapes() {
   }
   std::vector<depthwise::Shape> shapes{{2, 2, {112, 3, 1, 1, 1}, {112, 3, 1, 1, 1}},
                                        {3, 2, {75, 3, 2, 1, 1}, {150, 3, 2, 1, 1}}};
+  for (int side : {2, 4, 14, 34}) {
+    for (int stride : {1, 2}) shapes.push_back({2, 3, {side + 2, 3, stride, 1, 1}, {side, 3, stride, 1, 1}});
+  }
   for (size_t i = 0; i < axes.size(); ++i) {
     shapes.push_back({2, 3, axes[i], axes[i]});
     shapes.push_back({2, 3, axes[i], axes[(i * 37 + 11) % axes.size()]});

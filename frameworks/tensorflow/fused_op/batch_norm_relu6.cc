@@ -9,20 +9,11 @@
 
 #include "../../native/batch_norm_cpu.h"
 #include "lap.h"
-#include "tensorflow/core/framework/op.h"
-#include "tensorflow/core/framework/op_kernel.h"
-#include "tensorflow/core/framework/shape_inference.h"
-#include "tensorflow/core/lib/core/threadpool.h"
+#include "tensorflow_api.h"
 
 namespace gpuforge {
 namespace batch_norm {
 namespace {
-
-namespace tf = tensorflow;
-using tf::errors::InvalidArgument;
-using tf::shape_inference::InferenceContext;
-// The status type changed its name and home twice between the supported releases.
-using Status = decltype(InvalidArgument(""));
 
 // Both ops return a tensor like x, then two like scale.
 Status InferShapes(InferenceContext* c) {
@@ -38,6 +29,7 @@ REGISTER_OP("BatchNormRelu6")
     .Input("offset: float")
     .Attr("epsilon: float = 0.001")
     .Attr("data_format: {'NHWC', 'NCHW'} = 'NHWC'")
+    .Attr("activation: {'relu6', 'relu', 'none'} = 'relu6'")
     .Output("y: float")
     .Output("mean: float")
     .Output("variance: float")
@@ -52,6 +44,7 @@ REGISTER_OP("BatchNormRelu6Grad")
     .Input("dy: float")
     .Attr("epsilon: float = 0.001")
     .Attr("data_format: {'NHWC', 'NCHW'} = 'NHWC'")
+    .Attr("activation: {'relu6', 'relu', 'none'} = 'relu6'")
     .Output("dx: float")
     .Output("dscale: float")
     .Output("doffset: float")
@@ -70,13 +63,7 @@ struct Cpu {
 
   template <typename Task>
   static void Run(tf::OpKernelContext* context, const Task& task) {
-    tf::thread::ThreadPool* pool = context->device()->tensorflow_cpu_worker_threads()->workers;
-    const auto for_each = [&](int count, const std::function<void(int)>& body) {
-      pool->ParallelFor(count, task.shape.size() / count, [&](long long begin, long long end) {
-        for (int i = begin; i < end; ++i) body(i);
-      });
-    };
-    RunOnCpu(for_each, task);
+    RunOnCpu(OnWorkers(context), task);
   }
 };
 
@@ -103,10 +90,12 @@ template <typename Device, bool kGradient>
 class Kernel : public tf::OpKernel {
  public:
   explicit Kernel(tf::OpKernelConstruction* context) : tf::OpKernel(context) {
-    std::string format;
+    std::string format, activation;
     OP_REQUIRES_OK(context, context->GetAttr("epsilon", &epsilon_));
     OP_REQUIRES_OK(context, context->GetAttr("data_format", &format));
+    OP_REQUIRES_OK(context, context->GetAttr("activation", &activation));
     channels_last_ = format == "NHWC";
+    limits_ = Limits{activation == "none" ? -INFINITY : 0.f, activation == "relu6" ? 6.f : INFINITY};
   }
 
   void Compute(tf::OpKernelContext* context) override {
@@ -137,16 +126,17 @@ class Kernel : public tf::OpKernel {
     const auto in = [&](int i) { return context->input(i).flat<float>().data(); };
     const auto out = [&](int i) { return outputs[i]->flat<float>().data(); };
     if (kGradient) {
-      const Parameters parameters{in(1), in(2), in(3), in(4), epsilon_};
+      const Parameters parameters{in(1), in(2), in(3), in(4), epsilon_, limits_};
       Device::Run(context, BackwardTask{shape, parameters, in(0), in(kDy), out(0), out(1), out(2)});
     } else {
-      const Parameters parameters{in(1), in(2), out(1), out(2), epsilon_};
+      const Parameters parameters{in(1), in(2), out(1), out(2), epsilon_, limits_};
       Device::Run(context, ForwardTask{shape, parameters, in(0), out(0), out(1), out(2)});
     }
   }
 
  private:
   float epsilon_;
+  Limits limits_;
   bool channels_last_;
 };
 

@@ -1,4 +1,4 @@
-"""Builds the described model from TensorFlow's own ops. Keras differs too much between releases."""
+"""Builds the described model from plain ops. Keras differs too much between releases."""
 
 from typing import Any, Dict, List, Tuple
 
@@ -7,8 +7,11 @@ import tensorflow as tf
 
 
 class Network:
-    def __init__(self, model: Any, weights: Any, channels_first: bool, fused: bool) -> None:
-        self.model, self.fused = model, fused
+    def __init__(
+        self, model: Any, weights: Any, channels_first: bool, fused: bool, convolves: bool = False
+    ) -> None:
+        """`fused` takes our BatchNorm + ReLU6. `convolves` takes all our ops for the CPU."""
+        self.model, self.fused, self.convolves = model, fused, convolves
         self.format = "NCHW" if channels_first else "NHWC"
         self.trainable: List[Any] = []
         self.values: Dict[str, Any] = {}
@@ -25,7 +28,7 @@ class Network:
         # As in Caffe, statistics are decayed sums, and are divided by their total weight when used.
         self.statistics_weight = _local_variable(np.float32(0))
 
-    def __call__(self, images: Any, training: bool) -> Any:
+    def __call__(self, images: Any) -> Any:
         outputs = {"data": images}
         for layer in self.model["layers"]:
             x = outputs[layer["inputs"][0]]
@@ -36,23 +39,26 @@ class Network:
             elif layer["kind"] == "dense":
                 y = tf.matmul(x, self._value(layer, "kernel")) + self._value(layer, "bias")
             else:
-                y = self._normalise(layer, self.convolve(layer, x), training)
+                y = self._normalise(layer, self.convolve(layer, x))
             outputs[layer["name"]] = y
-        if training:
+        if not self.model["frozen"]:
             self._accumulate(self.statistics_weight, 1.0)
         return y
 
-    def save(self, folder: str) -> None:
-        """A SavedModel of TensorFlow's own ops, which takes RGB from 0 to 255 on any device."""
+    def trained(self) -> "Network":
+        """A frozen copy from TensorFlow's own ops, channels last, which runs on any device."""
         weights = {name: value.numpy() for name, value in self.values.items()}
         if not self.model["frozen"]:
             for name in (name for name in weights if name.endswith(("/mean", "/variance"))):
                 weights[name] = weights[name] / self.statistics_weight.numpy()
-        plain = Network(dict(self.model, frozen=True), weights, False, False)
+        return Network(dict(self.model, frozen=True), weights, False, False)
+
+    def save(self, folder: str) -> None:
+        """As a SavedModel that takes RGB from 0 to 255."""
         module, size = tf.Module(), self.model["size"]
-        module.weights = list(plain.values.values())
+        module.weights = list(self.values.values())
         module.classify = tf.function(
-            lambda images: tf.nn.softmax(plain(images / 127.5 - 1, False)),
+            lambda images: tf.nn.softmax(self(images / 127.5 - 1)),
             input_signature=[tf.TensorSpec([None, size, size, 3], name="images")],
             autograph=False,
         )
@@ -62,20 +68,25 @@ class Network:
         return self.values[layer["name"] + "/" + part]
 
     def convolve(self, layer: Any, x: Any) -> Any:
-        step = layer["stride"]
+        step, kernel = layer["stride"], self._value(layer, "kernel")
+        if self.convolves:
+            from gpuforge_ops import convolve
+
+            return convolve(
+                x, kernel, step, layer["kind"] == "depthwise", layer["inputs"] != ["data"]
+            )
         strides = [1, 1, step, step] if self.format == "NCHW" else [1, step, step, 1]
         op = tf.nn.depthwise_conv2d if layer["kind"] == "depthwise" else tf.nn.conv2d
-        return op(x, self._value(layer, "kernel"), strides, "SAME", data_format=self.format)
+        return op(x, kernel, strides, "SAME", data_format=self.format)
 
-    def _normalise(self, layer: Any, x: Any, training: bool) -> Any:
+    def _normalise(self, layer: Any, x: Any) -> Any:
         scale, offset, mean, variance = (
             self._value(layer, part) for part in ("scale", "offset", "mean", "variance")
         )
         settings = {"epsilon": self.model["epsilon"], "data_format": self.format}
-        if self.model["frozen"] or not training:
-            total = 1.0 if self.model["frozen"] else self.statistics_weight
+        if self.model["frozen"]:
             y, _, _ = tf.compat.v1.nn.fused_batch_norm(
-                x, scale, offset, mean / total, variance / total, is_training=False, **settings
+                x, scale, offset, mean, variance, is_training=False, **settings
             )
             return self._activate(layer, y)
         y, batch_mean, batch_variance = self._normalise_batch(layer, x, scale, offset, settings)
@@ -86,10 +97,13 @@ class Network:
     def _normalise_batch(
         self, layer: Any, x: Any, scale: Any, offset: Any, settings: Dict[str, Any]
     ) -> Tuple[Any, Any, Any]:
-        if self.fused and layer["activation"] == "relu6":
+        if self.convolves or (self.fused and layer["activation"] == "relu6"):
             from gpuforge_ops import batch_norm_relu6
 
-            y, mean, variance = batch_norm_relu6(x, scale, offset, **settings)
+            activation = layer["activation"] or "none"
+            y, mean, variance = batch_norm_relu6(
+                x, scale, offset, activation=activation, **settings
+            )
             count = tf.cast(tf.size(x) // layer["channels"], tf.float32)
             return y, mean, variance * (count / tf.maximum(count - 1, 1))
         y, mean, variance = tf.compat.v1.nn.fused_batch_norm(x, scale, offset, **settings)

@@ -35,16 +35,11 @@ def batches(job: Any, mirrored: Any, channels_first: bool) -> Optional[Any]:
     return iter(mirrored.experimental_distribute_dataset(records))
 
 
-def accuracy(job: Any, network: Network, channels_first: bool) -> float:
+def accuracy(job: Any, network: Network) -> float:
     images = job["images"]
-    records = read_records(
-        images["validation"],
-        job["model"]["size"],
-        images["validation_batch"],
-        channels_first,
-        False,
-    )
-    predict = tf.function(lambda x: tf.argmax(network(x, False), 1, tf.int32), autograph=False)
+    size, batch = job["model"]["size"], images["validation_batch"]
+    records = read_records(images["validation"], size, batch, False, False)
+    predict = tf.function(lambda x: tf.argmax(network(x), 1, tf.int32), autograph=False)
     return float(np.mean([predict(x).numpy() == labels.numpy() for x, labels in records]))
 
 
@@ -65,7 +60,7 @@ def make_step(
     def on_replica(rate: Any, batch: Optional[Batch]) -> Any:
         images, labels = batch or [tf.convert_to_tensor(variable) for variable in resident]
         with tf.GradientTape() as tape:
-            logits = network(images, True)
+            logits = network(images)
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits)
             loss = tf.reduce_mean(losses) / job["replicas"]
             scaled = loss * rate
@@ -80,9 +75,17 @@ def make_step(
     return lambda rate: compiled(tf.constant(rate), None if feed is None else next(feed))
 
 
+def takes_our_convolutions(job: Any) -> bool:
+    """They need channels first, which a frozen net's other ops lack. XLA has its own."""
+    if not job["fused"] or job["channels_first"] or job["model"]["frozen"] or job["xla"]:
+        return False
+    from gpuforge_ops import can_convolve
+
+    return bool(can_convolve())
+
+
 def main() -> None:
     job = startup.question()
-    channels_first = job["channels_first"]
     mirrored = replicas.strategy(job["device"], job["replicas"], job["reducer"])
     if hasattr(tf.config.experimental, "enable_tensor_float_32_execution"):
         tf.config.experimental.enable_tensor_float_32_execution(job["tf32"])
@@ -91,8 +94,10 @@ def main() -> None:
         if mirrored.num_replicas_in_sync != job["replicas"]:
             raise SystemExit("error: the workers do not have the same number of GPUs")
         replicas.check(mirrored)
+    convolves = takes_our_convolutions(job)
+    channels_first, weights = job["channels_first"] or convolves, np.load(job["weights"])
     with mirrored.scope():
-        network = Network(job["model"], np.load(job["weights"]), channels_first, job["fused"])
+        network = Network(job["model"], weights, channels_first, job["fused"], convolves)
     step = make_step(job, mirrored, network, channels_first)
 
     times, losses = [], []
@@ -100,14 +105,15 @@ def main() -> None:
         losses.append(float(step(rate)))
         times.append(timeit.default_timer())
         print(f"step {number + 1} of {len(job['rates'])}, loss {losses[-1]:.4f}")
-    if job["images"]:
-        network.save(job["model_folder"])
+    trained = network.trained() if job["images"] else None
+    if trained:
+        trained.save(job["model_folder"])
     startup.answer(
         {
             "times": times,
             "losses": [repr(loss) for loss in losses],
             "parameters": sum(int(np.prod(variable.shape)) for variable in network.trainable),
-            "accuracy": accuracy(job, network, channels_first) if job["images"] else None,
+            "accuracy": accuracy(job, trained) if trained else None,
             "layer_seconds": layer_times.by_kind(job, network) if job["layer_rounds"] else {},
         }
     )

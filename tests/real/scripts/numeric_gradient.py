@@ -18,6 +18,11 @@ for layout, channels in (("NHWC", 5), ("NCHW", 3)):
     for ours, measured in zip(exact, numeric, strict=True):
         np.testing.assert_allclose(ours, measured, atol=5e-3)
 
+    z = batch_norm_relu6(x, scale, offset, data_format=layout, activation="none")[0].numpy()
+    relu = batch_norm_relu6(x, scale, offset, data_format=layout, activation="relu")[0].numpy()
+    assert z.min() < 0 and z.max() > 6
+    assert (z.clip(0, 6) == y).all() and (z.clip(0) == relu).all()
+
 try:
     batch_norm_relu6(x, scale, offset)
 except tf.errors.InvalidArgumentError as refusal:

@@ -76,11 +76,9 @@ void RunAlone(const Task& task);
 
 // Each returns false where it does not suit the convolution or the CPU.
 template <typename Task>
-bool RunsPointwise(const Task&) { return false; }
-#if GPUFORGE_CHOOSES_INSTRUCTIONS
-bool RunsPointwise(const dense::Forward<float>& task);
-bool RunsPointwise(const dense::Backward<float>& task);
-#endif
+bool RunsOwnProducts(const Task&) { return false; }
+bool RunsOwnProducts(const dense::Forward<float>& task);
+bool RunsOwnProducts(const dense::Backward<float>& task);
 
 // As many as OpenBLAS has, so OPENBLAS_NUM_THREADS and OMP_NUM_THREADS hold for both.
 int CpuThreads();

@@ -34,7 +34,7 @@ class OnCpu {
   }
 
   void Run(const Forward<T>& t) const {
-    if (RunsPointwise(t)) return;
+    if (RunsOwnProducts(t)) return;
     ForEachWithSerialBlas(tasks_, [&](int task) {
       const Shape part = Part(task);
       const int width = part.in.images * area_;
@@ -48,7 +48,7 @@ class OnCpu {
   }
 
   void Run(const Backward<T>& t) const {
-    if (RunsPointwise(t)) return;
+    if (RunsOwnProducts(t)) return;
     // Each worker sums its own gradients of the weights and the bias, in a fixed order.
     const int workers = std::min(CpuThreads(), tasks_), weights = outputs_ * rows_, size = weights + outputs_;
     T* sums = Buffer(kSums, workers * size);

@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "gpuforge/depthwise_cpu.h"
+#include "gpuforge/loops_cpu.h"
 #include "gpuforge/thread_pool.hpp"
+#include "gpuforge/unfolding_cpu.h"
 
 extern "C" void openblas_set_num_threads(int);
 // Weak, since OpenBLAS before 0.2.15 lacks it.
@@ -40,12 +42,10 @@ template <typename T>
 void Work(const depthwise::Forward<T>& t, int begin, int end) { RunChannels(t, begin, end); }
 template <typename T>
 void Work(const depthwise::Backward<T>& t, int begin, int end) { RunChannels(t, begin, end); }
-
-template <typename Body>
-void Each(int begin, int end, const Body& body) {
-#pragma omp simd
-  for (int i = begin; i < end; ++i) body(i);
-}
+template <typename T>
+void Work(const dense::Unfold<T>& t, int begin, int end) { RunChannels(t, begin, end); }
+template <typename T>
+void Work(const dense::Fold<T>& t, int begin, int end) { RunChannels(t, begin, end); }
 
 template <typename T>
 void Work(const Rectify<T> t, int begin, int end) {
@@ -73,38 +73,6 @@ void EachOf(const Channels& s, int c, const Body& body) {
     const int row = (o * s.channels + c) * s.inner;
     Each(row, row + s.inner, body);
   }
-}
-
-// The same for a pass over values that are in the cache, which leaves the memory free to bring these
-// tensors' next channel. The CPU foresees that by itself only where the rows are long.
-template <typename T, typename Body>
-void EachOf(const Channels& s, int c, std::initializer_list<const T*> tensors, const Body& body) {
-  const int kLine = 64 / sizeof(T), ahead = c + 1 < s.channels && s.inner <= 1024 ? s.inner : 0;
-  for (int o = 0; o < s.outer; ++o) {
-    const int end = (o * s.channels + c + 1) * s.inner;
-    for (const T* tensor : tensors) {
-      for (int i = 0; tensor && i < ahead; i += kLine) __builtin_prefetch(tensor + end + i, 0, 2);
-    }
-    Each(end - s.inner, end, body);
-  }
-}
-
-// The sums of u(i) and of u(i) * v(i) over a channel.
-template <typename T, typename U, typename V>
-std::pair<double, double> SumsOf(const Channels& s, int c, const U& u, const V& v) {
-  std::pair<double, double> totals(0, 0);
-  for (int o = 0; o < s.outer; ++o) {
-    const int row = (o * s.channels + c) * s.inner, end = row + s.inner;
-    T sum = 0, products = 0;
-#pragma omp simd reduction(+ : sum, products)
-    for (int i = row; i < end; ++i) {
-      sum += u(i);
-      products += u(i) * v(i);
-    }
-    totals.first += sum;
-    totals.second += products;
-  }
-  return totals;
 }
 
 template <typename T>
@@ -166,8 +134,6 @@ void Work(const ScaleGradient<T> t, int begin, int end) {
 
 template <typename T>
 void Work(const chain::Forward<T> t, int begin, int end) {
-  // An output that is not wanted is written where a later one then overwrites it.
-  T *middle = t.middle ? t.middle : t.y, *normal = t.normal ? t.normal : t.y;
   for (int c = begin; c < end; ++c) {
     const T shift = t.Shift(c);
     const auto shifted = [=](int i) { return t.x[i] - shift; };
@@ -175,12 +141,13 @@ void Work(const chain::Forward<T> t, int begin, int end) {
     const double both[] = {sums.first, sums.second};
     t.Finish(c, both);
     const T mean = t.mean[c], inverse = 1 / t.deviation[c], scale = t.Scale(c), bias = t.Bias(c);
-    EachOf<T>(t.shape, c, {t.x, t.normal}, [=](int i) {
-      const T normalised = (t.x[i] - mean) * inverse, z = normalised * scale + bias;
-      normal[i] = normalised;
-      middle[i] = z;
-      t.y[i] = t.activation(z);
-    });
+    const auto normal = [=](int i) { return (t.x[i] - mean) * inverse; };
+    const auto middle = [=](int i) { return normal(i) * scale + bias; };
+    // The one that takes x's place comes last.
+    if (t.normal) StoreChannel(t.shape, c, t.normal, normal);
+    if (t.middle && t.middle != t.x) StoreChannel(t.shape, c, t.middle, middle);
+    StoreChannel(t.shape, c, t.y, [=](int i) { return t.activation(middle(i)); });
+    if (t.middle == t.x) StoreChannel(t.shape, c, t.middle, middle);
   }
 }
 
@@ -197,9 +164,9 @@ void WorkOn(const chain::Backward<T> t, int c, const Passed passed) {
   const T scale = t.Scale(c), factor = scale / t.deviation[c];
   if (t.dx) {
     if (!t.needs_means()) normal = t.dy;  // Times a slope of zero, and already in the cache.
-    EachOf<T>(t.shape, c, {t.dy, t.middle, t.normal}, [=](int i) { t.dx[i] = (passed(i) - mean - normal[i] * slope) * factor; });
+    StoreChannel(t.shape, c, t.dx, [=](int i) { return (passed(i) - mean - normal[i] * slope) * factor; });
   }
-  if (t.dmiddle) EachOf(t.shape, c, [=](int i) { t.dmiddle[i] = passed(i) * scale; });
+  if (t.dmiddle) StoreChannel(t.shape, c, t.dmiddle, [=](int i) { return passed(i) * scale; });
 }
 
 template <typename T>
@@ -226,64 +193,9 @@ void Work(const sgd::Step<T> t, int begin, int end) {
   }
 }
 
-// Calls visit(in the input, in the columns, count) for each run of a row that lies within its image.
-template <typename Visit>
-void EachRun(const depthwise::Shape& s, int c, const Visit& visit) {
-  const int height = s.y.output(), width = s.x.output(), stride = s.x.stride;
-  for (int tap = 0; tap < s.taps(); ++tap) {
-    const int shift = tap % s.x.kernel * s.x.dilation - s.x.pad;
-    const int first = RoundedUpShare(std::max(0, -shift), stride);
-    const int count = std::min(width, RoundedUpShare(std::max(0, s.x.input - shift), stride)) - first;
-    for (int image = 0; image < s.images && count > 0; ++image) {
-      const int from = (image * s.channels + c) * s.input_plane() + first * stride + shift;
-      const int to = ((c * s.taps() + tap) * s.images + image) * height * width + first;
-      for (int row = 0; row < height; ++row) {
-        const int y = s.y.Source(row, tap / s.x.kernel);
-        if (y >= 0) visit(from + y * s.x.input, to + row * width, count);
-      }
-    }
-  }
-}
-
-template <typename T>
-void Work(const dense::Unfold<T> t, int begin, int end) {
-  const int size = t.s.taps() * t.s.images * t.s.output_plane(), stride = t.s.x.stride, area = t.s.input_plane();
-  for (int c = begin; c < end; ++c) {
-    if (dense::Shape{t.s, 0}.is_pointwise()) {
-      for (int n = 0; n < t.s.images; ++n) std::copy_n(t.input + (n * t.s.channels + c) * area, area, t.columns + c * size + n * area);
-      continue;
-    }
-    std::fill_n(t.columns + c * size, size, T(0));
-    EachRun(t.s, c, [=](int from, int to, int count) {
-      if (stride == 1) return void(std::copy_n(t.input + from, count, t.columns + to));
-      if (stride == 2) return Each(0, count, [=](int i) { t.columns[to + i] = t.input[from + 2 * i]; });
-      for (int i = 0; i < count; ++i) t.columns[to + i] = t.input[from + stride * i];
-    });
-  }
-}
-
-template <typename T>
-void Work(const dense::Fold<T> t, int begin, int end) {
-  const int stride = t.s.x.stride, area = t.s.input_plane();
-  const bool is_copy = dense::Shape{t.s, 0}.is_pointwise();
-  for (int c = begin; c < end; ++c) {
-    for (int n = 0; n < t.s.images; ++n) {
-      T* plane = t.dinput + (n * t.s.channels + c) * area;
-      is_copy ? std::copy_n(t.columns + (c * t.s.images + n) * area, area, plane) : std::fill_n(plane, area, T(0));
-    }
-    if (is_copy) continue;
-    EachRun(t.s, c, [=](int to, int from, int count) {
-      if (stride == 1) return Each(0, count, [=](int i) { t.dinput[to + i] += t.columns[from + i]; });
-      for (int i = 0; i < count; ++i) t.dinput[to + stride * i] += t.columns[from + i];
-    });
-  }
-}
-
 // Float is what people train in, so only it is worth further copies for newer CPUs.
-#define GPUFORGE_DISPATCH(Task)                                                       \
-  GPUFORGE_VECTORISED void Dispatch(const Task<float>& task, int begin, int end) {    \
-    Work(task, begin, end);                                                           \
-  }                                                                                   \
+#define GPUFORGE_DISPATCH(Task)                                                                              \
+  GPUFORGE_VECTORISED void Dispatch(const Task<float>& task, int begin, int end) { Work(task, begin, end); } \
   void Dispatch(const Task<double>& task, int begin, int end) { Work(task, begin, end); }
 
 #define GPUFORGE_EACH_TASK(Do)                                                         \
@@ -324,11 +236,8 @@ void ForEachWithSerialBlas(int count, const std::function<void(int)>& body) {
 
 template <typename Task>
 void RunOnCpu(const Task& task) {
-  const long long kValuesPerBlock = 1 << 16, units = Units(task);
-  const int blocks = std::max(1LL, std::min(units, Size(task) / kValuesPerBlock));
-  Pool().ForEach(blocks, [&](int block) {
-    Dispatch(task, units * block / blocks, units * (block + 1) / blocks);
-  });
+  const auto on_pool = [](int count, const std::function<void(int)>& body) { Pool().ForEach(count, body); };
+  EachRange(on_pool, Units(task), Size(task), [&](int begin, int end) { Dispatch(task, begin, end); });
 }
 
 template <typename Task>
