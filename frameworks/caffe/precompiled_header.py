@@ -10,6 +10,7 @@ from gpuforge.base import files, templating
 
 HEADER = f"{unity.FOLDER}/prelude.hpp"
 _MAKEFILE = f"{unity.FOLDER}/prelude.mk"
+_FIRST = "gpuforge-longest-first"
 _CAFFE = "caffe/caffe.hpp"
 
 
@@ -32,10 +33,10 @@ def make_arguments(root: Path, sources: Collection[str]) -> list[str]:
         return []
     files.write(root / HEADER, f'#include "{_CAFFE}"\n')
     rules = templating.render(
-        "caffe/precompiled_header.mk", prelude=HEADER, objects=map(_object, sources)
+        "caffe/precompiled_header.mk", prelude=HEADER, first=_FIRST, objects=map(_object, sources)
     )
     files.write(root / _MAKEFILE, rules)
-    return ["-f", "Makefile", "-f", _MAKEFILE]
+    return ["-f", "Makefile", "-f", _MAKEFILE, _FIRST]
 
 
 def _object(source: str) -> str:

@@ -35,7 +35,7 @@ class Outline:
     mentions: frozenset[str]
     leaks: bool
     defines: frozenset[str]
-    """What has a body here, and the include guard."""
+    """What has a body here, with its namespace, and the include guard."""
 
 
 def without_comments(text: str) -> str:
@@ -52,17 +52,18 @@ def outline(text: str, declared: Collection[str]) -> Outline:
     leaks |= any(_is_borrowed(macro, code) for macro in set(_MACRO.findall(code)))
     private, defines = set(), set(re.findall(r"\A\s*#\s*ifndef\s+(\w+)", code))
     code = _DIRECTIVE.sub("", code)
-    for statement, anonymous, has_body in _file_scope(code):
+    for statement, namespaces, has_body in _file_scope(code):
         leaks |= bool(re.match(r"\s*using\s+namespace", statement))
         head = re.sub(r"template\s*<[^<>]*>|__launch_bounds__\([^)]*\)", " ", statement).strip()
         name = next((found[1] for rule in _DEFINED if (found := rule.search(head))), None)
-        local = anonymous or re.match(r"(static|inline|typedef|const)\b", head)
+        local = "" in namespaces or re.match(r"(static|inline|typedef|const)\b", head)
         if name and (local or name not in declared):
             private.add(name)
         if name and has_body:
             # Functions of one name may be overloads, so those count by their whole heading.
             is_type = _DEFINED[0].search(head)
-            defines.add(name if is_type else "".join(statement.split()))
+            named = [one for one in namespaces if one not in ("", "extern")]
+            defines.add("::".join([*named, name if is_type else "".join(statement.split())]))
     return Outline(frozenset(private), frozenset(_WORD.findall(code)), leaks, frozenset(defines))
 
 
@@ -93,14 +94,14 @@ def _is_borrowed(macro: str, code: str) -> bool:
     return first is None or first[1] != "define"
 
 
-def _file_scope(code: str) -> list[tuple[str, bool, bool]]:
-    """Statements outside any function or class: each, whether it is anonymous, and has a body."""
+def _file_scope(code: str) -> list[tuple[str, list[str], bool]]:
+    """Statements outside any function or class: each, its namespaces, and whether it has a body."""
     statements, scopes = [], list[str]()
     for text, mark in re.findall(r"([^{};]*)([{};])", code):
         outside = "body" not in scopes
         opens = re.search(r"\b(namespace|extern)\s*([\w:]*)\s*$", text) if mark == "{" else None
         if outside and not opens and mark != "}":
-            statements.append((text, "" in scopes, mark == "{"))
+            statements.append((text, list(scopes), mark == "{"))
         if opens and outside:
             scopes.append("extern" if opens[1] == "extern" else opens[2])
         elif mark == "{":

@@ -21,7 +21,7 @@ def test_progress_shows_the_count_and_nothing_that_the_command_printed(step, tmp
     (tmp_path / "Makefile").write_text(f"all: a b c d\na b c d:\n{rule}")
     (tmp_path / "d").touch()
     assert step.make(["make"], env={"PATH": "/usr/bin:/bin"}, cwd=tmp_path, mark=rb"CXX ").ok
-    assert shown[-1] == "3 of 3 files"
+    assert shown[-1] == f"{3 - step.jobs.count} of 3 files"
     assert not any("^" in text for text in shown)
     step.run([sys.executable, "-c", "print('CXX x', flush=True); import time; time.sleep(0.1)"])
     assert shown[-1] == ""

@@ -37,9 +37,9 @@ class Step:
     _expected: Tally | None = None
     _counted_to: int = 0
 
-    def expect(self, total: int, noun: str, mark: bytes) -> None:
+    def expect(self, total: int, noun: str, mark: bytes, at_once: int = 0) -> None:
         """The next command prints `mark` this often, which shows how far it has come."""
-        self._expected = Tally(total, noun, mark) if total else None
+        self._expected = Tally(total, noun, mark, at_once) if total else None
 
     def say(self, text: str, indent: str = "  ") -> None:
         """What is not indented is an answer, and is shown under -s too."""
@@ -170,7 +170,8 @@ class Step:
         """
         with self.jobs.slot():
             if mark and (planned := process.ask([*command, "-n"], env=env, cwd=cwd)).ok:
-                self.expect(len(re.findall(mark, planned.output.encode())), "files", mark)
+                total = len(re.findall(mark, planned.output.encode()))
+                self.expect(total, "files", mark, at_once=self.jobs.count)
             reply = self.attempt(command, env={**env, "MAKEFLAGS": self.jobs.makeflags}, cwd=cwd)
             if not reply.ok and self.jobs.count > 1 and reader.compiler_was_killed(reply.output):
                 self.say("A compiler was killed, most likely for memory; going on with one job")

@@ -10,6 +10,8 @@ class Tally:
     noun: str
     mark: bytes = b""
     """The pattern that a command prints once for each unit of its work."""
+    at_once: int = 0
+    """If the mark is printed as a unit starts, how many may be under way."""
     count: int = 0
     _first: tuple[float, int] | None = None
     _left: float | None = None
@@ -28,7 +30,7 @@ class Tally:
             self._left = (now - start) / (self.count - before) * (self.total - self.count)
 
     def text(self, now: float) -> str:
-        text = f"{self.count} of {self.total} {self.noun}"
+        text = f"{max(0, self.count - self.at_once)} of {self.total} {self.noun}"
         left = (self._left or 0) - (now - self._counted_at)
         if left < 1:
             return text

@@ -58,6 +58,12 @@ def test_files_whose_headers_were_copied_from_each_other_are_not_joined(copied):
     assert unity.group(tree | sources, list(sources), 1, ()) == [["a.cpp", "c.cpp"], ["b.cpp"]]
 
 
+def test_one_name_in_two_namespaces_is_no_clash():
+    tree = {f"include/{name}.hpp": f"namespace {name} {{ struct Box {{}}; }}" for name in "ab"}
+    sources = {f"{name}.cpp": f'#include "{name}.hpp"' for name in "ab"}
+    assert unity.group(tree | sources, list(sources), 1, ()) == [["a.cpp", "b.cpp"]]
+
+
 def test_a_file_that_includes_both_of_two_such_headers_joins_the_users_of_neither():
     headers = dict.fromkeys(["include/a.hpp", "include/b.hpp"], "#ifndef A_\n#define A_\n#endif")
     sources = {"ab.cpp": '#include "a.hpp"\n#include "b.hpp"', "b.cpp": '#include "b.hpp"'}

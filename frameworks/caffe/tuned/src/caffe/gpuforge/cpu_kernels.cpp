@@ -143,6 +143,13 @@ void Work(const chain::Forward<T> t, int begin, int end) {
     const T mean = t.mean[c], inverse = 1 / t.deviation[c], scale = t.Scale(c), bias = t.Bias(c);
     const auto normal = [=](int i) { return (t.x[i] - mean) * inverse; };
     const auto middle = [=](int i) { return normal(i) * scale + bias; };
+    if (t.normal && t.middle) {
+      EachOf(t.shape, c, [=](int i) {
+        const T n = normal(i), z = middle(i);
+        t.normal[i] = n, t.middle[i] = z, t.y[i] = t.activation(z);
+      });
+      continue;
+    }
     // The one that takes x's place comes last.
     if (t.normal) StoreChannel(t.shape, c, t.normal, normal);
     if (t.middle && t.middle != t.x) StoreChannel(t.shape, c, t.middle, middle);
