@@ -187,6 +187,46 @@ LOGS = [
     ("tf-wheel-unavailable", "ERROR: No matching distribution found for tensorflow==2.3.0"),
     ("tf1-api-removed", "ModuleNotFoundError: No module named 'tensorflow.contrib'"),
     ("weights-shape-mismatch", "Incompatible number of blobs for layer conv1"),
+    (
+        "gpu-taken",
+        "Check failed: error == cudaSuccess (46 vs. 0)  all CUDA-capable devices are busy or unavailable",
+    ),
+    (
+        "gpu-kernel-fault",
+        "Check failed: error == cudaSuccess (77 vs. 0)  an illegal memory access was encountered",
+    ),
+    ("python2-code", "NameError: name 'xrange' is not defined"),
+    ("package-too-new", "ImportError: cannot import name 'Mapping' from 'collections'"),
+    ("extension-unusable", "ImportError: No module named 'utils.cython_boxes'"),
+    ("weights-unreadable", "OSError: Unable to open file (file signature not found)"),
+    (
+        "caffe-linked-twice",
+        "Check failed: registry.count(type) == 0 (1 vs. 0) Layer type Input already registered.",
+    ),
+    (
+        "caffe-config-missing",
+        "Makefile:6: *** Makefile.config not found. See Makefile.config.example.  Stop.",
+    ),
+    (
+        "caffe-source-too-old",
+        'common.cuh(9): error: function "atomicAdd(double *, double)" has already been defined',
+    ),
+    ("net-shapes-disagree", "Check failed: bottom[0]->count(1) == bottom[1]->count(1) (84 vs. 12)"),
+    (
+        "database-unwritable",
+        "Check failed: mkdir(source.c_str(), 0744) == 0 (-1 vs. 0) mkdir train_lmdb failed",
+    ),
+    ("tf-too-old", "AttributeError: module 'tensorflow.compat' has no attribute 'v1'"),
+    ("python-module-missing", "ImportError: No module named easydict"),
+    (
+        "shared-library-missing",
+        "ImportError: libGL.so.1: cannot open shared object file: No such file or directory",
+    ),
+    ("header-missing", "a.cpp:2:10: fatal error: mpi.h: No such file or directory"),
+    ("link-library-missing", "/usr/bin/ld: cannot find -lwarpctc"),
+    ("symbol-missing", "ImportError: a.so: undefined symbol: av_register_all"),
+    ("program-missing", "sh: 1: wget: command not found"),
+    ("file-missing", "FileNotFoundError: [Errno 2] No such file or directory: 'cfg/a.yml'"),
 ]
 NOISE = """I port.cc:113] oneDNN custom operations are on. Results may differ through round-off errors.
 E cuda_fft.cc:607] Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT

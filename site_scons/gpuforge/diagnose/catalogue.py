@@ -22,6 +22,7 @@ class Cause:
     unless: tuple[str, ...] = ()
     unsure: str = ""
     when: str = ""
+    broad: bool = False
 
     @property
     def fix(self) -> str:

@@ -19,6 +19,7 @@ _COMPILER_ERROR = re.compile(
     r"^\S+\.(?:proto|pyx):\d+:\d+: (?!warning).*",
     re.M,
 )
+_LOGGED = re.compile(r": [IWE][\d :.]* [\w/.]+\.cc:\d+\]")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ def diagnose(stream: IO[bytes]) -> dict[str, Finding]:
         for id, (start, end) in _matches(piece, set(seen)).items():
             seen[id] = piece.quote(start, end)
         first_error = first_error or failures.first_in(piece, _is_noise)
-    findings = dict(sorted(_roots(seen), key=lambda root: root[1].severity == "note"))
+    roots = sorted(_roots(seen), key=lambda root: root[1].severity == "note")
+    findings = {key: found for key, found in roots if not catalogue.entries()[key].broad}
+    if first_error and all(map(_was_survived, findings.values())):
+        findings = dict([root for root in roots if root[0] not in findings][:1]) | findings
     if first_error and all(finding.severity == "note" for finding in findings.values()):
         message, fix = "something failed, and its cause is unknown", "start from that line"
         line = "line {}: {}".format(*first_error)
@@ -77,6 +81,11 @@ def compiler_errors(output: str) -> list[str]:
 
 def compiler_was_killed(output: str) -> bool:
     return any(found.id == "compiler-killed" for found in read(io.BytesIO(output.encode())))
+
+
+def _was_survived(finding: Finding) -> bool:
+    """TensorFlow logs what keeps it from a GPU, and goes on: a later failure has its own cause."""
+    return finding.severity == "note" or bool(_LOGGED.search(finding.evidence[0]))
 
 
 def _roots(seen: dict[str, tuple[int, str]]) -> Iterator[tuple[str, Finding]]:
