@@ -37,6 +37,8 @@ _CLIP = (
     f"{_HOOKS}::Clamp(this->layer_param_.clip_param().min(), "
     "this->layer_param_.clip_param().max(), bottom[0], top[0], %s)"
 )
+# Once woken, OpenBLAS's threads spin for a tenth of a second, on the cores that the next layers need.
+_SERIAL_BLAS = "const gpuforge::SerialBlas serial(%s);"
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,22 @@ LAYERS = (
             ("inner_product_layer.cpp", function): "gpuforge::IsSmallProduct(M_, N_, K_)"
             for function in ("Forward_cpu", "Backward_cpu")
         },
-        statement="const gpuforge::SerialBlas serial(%s);",
+        statement=_SERIAL_BLAS,
+    ),
+    Layer(
+        "Eltwise",
+        "0498dac2d2c8",
+        {
+            ("eltwise_layer.cpp", function): "gpuforge::UsesOwnKernels()"
+            for function in ("Forward_cpu", "Backward_cpu")
+        },
+        statement=_SERIAL_BLAS,
+    ),
+    Layer(
+        "Split",
+        "6624568776ed",
+        {("split_layer.cpp", "Backward_cpu"): "gpuforge::UsesOwnKernels()"},
+        statement=_SERIAL_BLAS,
     ),
 )
 
