@@ -19,6 +19,7 @@ CASES = {
     "cpu-lacks-avx/tensorflow": TF + "Illegal instruction (core dumped)",
     "cuda-library-missing/caffe": CAFFE
     + "error while loading shared libraries: libcudart.so.8.0: cannot open shared object file",
+    "cuda-library-missing/mixed": "a.so: undefined symbol: __cudaPushCallConfiguration",
     "cuda-library-missing/tensorflow": TF
     + "ImportError: libcublas.so.9.0: cannot open shared object file",
     "cuda-too-old-for-gpu/tensorflow": TF
@@ -119,6 +120,8 @@ UNKNOWN_FAILURES = [
     "*** Aborted at 1500000000 (unix time) ***",
     "ERROR: Could not build wheels for pycocotools",
     "KeyError: 'label'",
+    "Could NOT find Eigen (missing: EIGEN_DIR)",
+    "W tensorflow/core/framework/op_kernel.cc:1401] Invalid argument: indices[3] = 9 is not in [0, 9)",
     "E: Unable to locate package libfoo-dev",
 ]
 HARMLESS = [
@@ -128,6 +131,8 @@ HARMLESS = [
     "UserWarning: failed to load a font",
     "make: [clean] Error 1 (ignored)",
     "error rate 3.2%",
+    "-- Could NOT find Doxygen (missing: DOXYGEN_EXECUTABLE)",
+    "W tensorflow/core/framework/op_kernel.cc:1192] Out of range: End of sequence",
     "iteration 20, loss: inference only",
 ]
 
@@ -184,3 +189,9 @@ def test_a_missing_gpu_that_tensorflow_went_on_without_does_not_hide_what_stoppe
         "ImportError: No module named easydict"
     )
     assert [found.id for found in findings(log)] == ["python-module-missing", "driver-not-loaded"]
+
+
+@pytest.mark.parametrize("prefix", ["[ 17.046099] NVRM: ", "        NVRM: ", "[1,0]<stderr>:"])
+def test_a_message_is_read_across_the_prefix_of_each_of_its_lines(prefix):
+    log = f"{prefix}the GPU is not supported by open\n{prefix}nvidia.ko"
+    assert [found.id for found in findings(log)] == ["driver-not-loaded"]

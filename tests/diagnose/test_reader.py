@@ -227,6 +227,8 @@ LOGS = [
     ("symbol-missing", "ImportError: a.so: undefined symbol: av_register_all"),
     ("program-missing", "sh: 1: wget: command not found"),
     ("file-missing", "FileNotFoundError: [Errno 2] No such file or directory: 'cfg/a.yml'"),
+    ("tf-release-differs", "AttributeError: module 'tensorflow' has no attribute 'name_scope'"),
+    ("data-damaged", "DataLossError: corrupted record at 0"),
 ]
 NOISE = """I port.cc:113] oneDNN custom operations are on. Results may differ through round-off errors.
 E cuda_fft.cc:607] Unable to register cuFFT factory: Attempting to register factory for plugin cuFFT

@@ -19,7 +19,7 @@ _COMPILER_ERROR = re.compile(
     r"^\S+\.(?:proto|pyx):\d+:\d+: (?!warning).*",
     re.M,
 )
-_LOGGED = re.compile(r": [IWE][\d :.]* [\w/.]+\.cc:\d+\]")
+_LOGGED = re.compile(r": [IWE][\d :.]* [\w/.]+(?<!op_kernel)\.cc:\d+\]")
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,11 @@ _OVERLAP = 2048
 _SHOWN = 220
 # Also as they are left when the escape character itself has been lost in pasting.
 _COLOURS = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\[[0-9;]*m\[K")
-_STAMPS = re.compile(rb"\n(?:\[? ?[\d/-]{0,10}[T ]?\d\d:\d\d:\d\d[\d.,:+Z]*\]?|#\d+ \d+\.\d+) ")
+# What a logger, docker build, mpirun or the kernel puts before each line of one message.
+_STAMPS = re.compile(
+    rb"\n(?:(?:\[? ?[\d/-]{0,10}[T ]?\d\d:\d\d:\d\d[\d.,:+Z]*\]?|#\d+ \d+\.\d+) "
+    rb"|\[[\d,]{1,9}\]<std(?:out|err)>:|[][\d. ]{0,24}NVRM: )"
+)
 # A warning, and the source that it quotes, can name anything and are never the cause.
 _ASIDES = re.compile(
     rb"\n(?:[^\s:(]{1,300}(?:(?::\d+:\d+|\(\d+\)): warning\b|:\d+: \w*Warning: )| {1,5}\d{1,6} \| )"
