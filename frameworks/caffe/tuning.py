@@ -37,7 +37,7 @@ _CLIP = (
     f"{_HOOKS}::Clamp(this->layer_param_.clip_param().min(), "
     "this->layer_param_.clip_param().max(), bottom[0], top[0], %s)"
 )
-# Once woken, OpenBLAS's threads spin for a tenth of a second, on the cores that the next layers need.
+# Once woken, OpenBLAS's threads spin for a while, on the cores that the next layers need.
 _SERIAL_BLAS = "const gpuforge::SerialBlas serial(%s);"
 
 

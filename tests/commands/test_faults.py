@@ -35,6 +35,7 @@ def test_offline_lists_everything_that_is_missing_once_and_opens_no_connection(p
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
+    assert "scons: " not in output
     (listing,) = output.split("error[offline-missing]")[1:]
     parts = ("gcc 11", "CUDA 12.4", "cuDNN 9.10", "Caffe's libraries", "for pycaffe")
     parts += ("Caffe's source", "NCCL's source", "TensorFlow 2.19")

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gpuforge.base import locking, process
+from gpuforge.base import console, locking, process
 from gpuforge.base.findings import Stop
 from gpuforge.base.layout import PACKAGE
 from gpuforge.engine import jobs, resuming
@@ -116,3 +116,11 @@ def test_a_second_run_in_one_folder_waits_and_says_so(project):
         assert not (project.out / "plan.json").exists()
     second.communicate()
     assert (second.returncode, (project.out / "plan.json").exists()) == (0, True)
+
+
+def test_a_long_line_is_broken_between_words_on_a_terminal_and_not_in_a_pipe(monkeypatch):
+    line = "  " + " ".join(["word"] * 60)
+    assert console.fitted(line) == line
+    monkeypatch.setattr(console, "_on_terminal", lambda: True)
+    first, second, *_ = console.fitted(line).splitlines()
+    assert (set(first.split()), second[:8]) == ({"word"}, "    word")

@@ -49,6 +49,16 @@ def inform(text: str) -> None:
         say(text)
 
 
+def fitted(line: str) -> str:
+    """On a terminal, broken between words and not within one. A pipe gets it whole."""
+    if not _on_terminal() or "\n" in line:
+        return line
+    width = _display().console.width
+    return textwrap.fill(
+        line, width, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
+
+
 def say(text: str = "", *, head: str = "", style: str = "") -> None:
     text = without_controls(text)
     with _lock:
@@ -63,7 +73,8 @@ def say(text: str = "", *, head: str = "", style: str = "") -> None:
 
 def report(findings: Iterable[Finding]) -> None:
     for finding in findings:
-        head, colon, rest = str(finding).partition(":")
+        message, newline, details = str(finding).partition("\n")
+        head, colon, rest = (fitted(message) + newline + details).partition(":")
         say(colon + rest, head=head, style=_COLOURS[finding.severity])
 
 

@@ -129,7 +129,7 @@ def _wait(cache: Cache, coroutine: Coroutine[Any, Any, T]) -> T:
         while not task.done():
             await asyncio.wait([task], timeout=0.2)
             process.check_interrupted()
-            cache.step.status("conda-forge")
+            cache.step.status("")
         return task.result()
 
     return asyncio.run(watch())

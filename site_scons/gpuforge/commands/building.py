@@ -23,7 +23,7 @@ from gpuforge.cache import offline, usage
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Cache
 from gpuforge.commands import preparing, reports, telling
-from gpuforge.engine import install_manifest, step
+from gpuforge.engine import install_manifest, step, task
 from gpuforge.engine.graph import Graph, Node, call
 from gpuforge.engine.jobs import Jobs
 from gpuforge.export import activate, dockerfile, jupyter
@@ -48,6 +48,7 @@ def declare(env: Any, run: Run) -> None:
     system = run.host.system
     context = run.cache, run.options.shared_cache, run.out, run.lock, system.machine, system.glibc
     graph = Graph(env, run.out, context, own_files.recipe())
+    Main.BuildTask = task.Task
     env.Replace(RUN=run, GRAPH=graph, JOBS=Jobs(GetOption("num_jobs")))
     env.Replace(PERFORM=Action(_perform, strfunction=_announce))
     for target in schema.targets():
@@ -128,7 +129,7 @@ def _perform(target: Any, source: Any, env: Any) -> int:
             findings = [found for found in failures.explain(problem, log) if found not in _reported]
             _reported.update(findings)
         console.report(findings)
-        return 1
+        return task.EXPLAINED
     return 0
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 from gpuforge.base import records
 from gpuforge.base.findings import Severity
@@ -46,6 +47,16 @@ def causes() -> dict[str, Cause]:
 def clues() -> dict[str, tuple[str, ...]]:
     """The signs of what a log comes from, which decides between a cause's cases."""
     return records.convert(records.table("clues"), dict[str, tuple[str, ...]])
+
+
+def is_line_of(kind: Literal["failed", "survived"], line: bytes) -> bool:
+    """By what the frameworks' data/log_lines.toml say of their own ways of logging."""
+    return any(pattern.search(line.lower()) for pattern in _line_patterns(kind))
+
+
+@cache
+def _line_patterns(kind: str) -> list[re.Pattern[bytes]]:
+    return [re.compile(pattern.encode()) for pattern in records.table("log_lines").get(kind, ())]
 
 
 def id_of(key: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
+from gpuforge.diagnose import catalogue
 from gpuforge.diagnose.text import Piece
 
 _REACH = 600
@@ -13,7 +14,7 @@ _WORDS = (
     *(b"error", b"exception", b"fatal", b"fail", b"fault", b"abort", b"killed", b"illegal"),
     *(b"undefined ", b"cannot ", b"not found", b"no such file", b"denied", b"core dumped"),
     *(b"terminate", b"*** ", b"\nf0", b"\nf1", b"\nf2", b": f ", b"\nf ", b"\ne: "),
-    *(b"could not", b"couldn't", b"unable to", b"op_kernel.cc"),
+    *(b"could not", b"couldn't", b"unable to", b"kernel.cc"),
 )
 _FAILURE = re.compile(
     rb"""
@@ -31,10 +32,6 @@ _FAILURE = re.compile(
     """,
     re.X,
 )
-# TensorFlow logs a failed op as a warning or as information. Only the end of the data is harmless.
-_FAILED_OP = re.compile(
-    rb"(op_kernel\.cc:\d+\]|error reported to coordinator:)(?!.*(out.?of.?range|cancelled|opkernel))"
-)
 _ASIDE = re.compile(
     rb"""
     warning | \bwarn\b | \binfo\b[: ] | note: | dlerror | deprecat | \(ignored\)
@@ -50,8 +47,8 @@ def first_in(piece: Piece, is_noise: Callable[[bytes], bool]) -> tuple[int, str]
     for at in sorted(at for word in _WORDS for at in _ends(lower, word)):
         start = max(lower.rfind(b"\n", max(0, at - _REACH), at) + 1, at - _REACH)
         line = lower[start : at + _REACH].partition(b"\n")[0]
-        has_failed = _FAILED_OP.search(line) or (_FAILURE.search(line) and not _ASIDE.search(line))
-        if has_failed and not is_noise(line):
+        is_plain = _FAILURE.search(line) and not _ASIDE.search(line)
+        if (is_plain or catalogue.is_line_of("failed", line)) and not is_noise(line):
             index, line_start = lower.count(b"\n", 1, at), lower.rfind(b"\n", 0, at) + 1
             return piece.lines(index, index, len(Piece(lower[line_start:at], 0).squeezed))
     return None

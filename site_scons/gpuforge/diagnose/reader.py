@@ -19,7 +19,6 @@ _COMPILER_ERROR = re.compile(
     r"^\S+\.(?:proto|pyx):\d+:\d+: (?!warning).*",
     re.M,
 )
-_LOGGED = re.compile(r": [IWE][\d :.]* [\w/.]+(?<!op_kernel)\.cc:\d+\]")
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,9 @@ def compiler_was_killed(output: str) -> bool:
 
 
 def _was_survived(finding: Finding) -> bool:
-    """TensorFlow logs what keeps it from a GPU, and goes on: a later failure has its own cause."""
-    return finding.severity == "note" or bool(_LOGGED.search(finding.evidence[0]))
+    """If the program went on, a later failure has a cause of its own."""
+    line = finding.evidence[0].encode()
+    return finding.severity == "note" or catalogue.is_line_of("survived", line)
 
 
 def _roots(seen: dict[str, tuple[int, str]]) -> Iterator[tuple[str, Finding]]:

@@ -44,7 +44,10 @@ class Step:
     def say(self, text: str, indent: str = "  ") -> None:
         """What is not indented is an answer, and is shown under -s too."""
         self.record(text)
-        (console.inform if indent else console.say)(indent + text)
+        if indent:
+            console.inform(console.fitted(indent + text))
+        else:
+            console.say(text)
 
     def run_again(self) -> None:
         """Lets later steps go on, and leaves this one out of date."""

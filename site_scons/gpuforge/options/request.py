@@ -159,7 +159,8 @@ def echo_recalled(request: Request) -> None:
         console.inform(f"Defaults:{words}")
     if request.recalled:
         words = replace(request, given=request.recalled, targets=(), program="", flags=()).command()
-        console.inform(f"Remembered in {os.path.relpath(request.options.out)}:{words}")
+        out = min(os.path.relpath(request.options.out), str(request.options.out), key=len)
+        console.inform(f"Remembered in {out}:{words}")
 
 
 def help_text(program: str) -> str:
