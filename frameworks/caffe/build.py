@@ -201,11 +201,13 @@ def opened_tree(
     applied = fixes.apply(tree, config, is_fork=bool(settings.source.path), log=context.step.record)
     for reason, names in applied.items():
         shown = ", ".join(Path(name).name for name in names[:4]) + (" ..." if names[4:] else "")
-        context.step.say(f"Fixed: {reason} ({shown})")
+        context.step.describe(f"Fixed: {reason} ({shown})")
         context.step.record("\n".join(f"    {name}" for name in names))
     if settings.variant == "tuned":
         layers = ", ".join(tuning.apply(tree, config))
-        context.step.say(f"Tuned: {layers or 'nothing, since this fork has changed those layers'}")
+        context.step.describe(
+            f"Tuned: {layers or 'nothing, since this fork has changed those layers'}"
+        )
     tree["Makefile.config"] = config.text
     key = records.digest(
         config, tree["Makefile"], settings.source.path, settings.source.layers, settings.unity

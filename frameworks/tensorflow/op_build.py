@@ -62,7 +62,7 @@ def build(
         fix = "take -arch and -gencode out of nvccflags"
         raise Stop(error("verification-failed", message, fix))
     held = code if has_cuda else "CPU only"
-    context.step.say(f"{out / name} loads, with {', '.join(ops)} ({held})")
+    context.step.describe(f"{out / name} loads, with {', '.join(ops)} ({held})")
     _say_how_to_use(context, library, out / name)
     origin = library.sources[0], library.places, facts.version
     return Built(out / name, tuple(ops), has_cuda, files.stamp(out / name), *origin)

@@ -44,10 +44,12 @@ class Step:
     def say(self, text: str, indent: str = "  ") -> None:
         """What is not indented is an answer, and is shown under -s too."""
         self.record(text)
-        if indent:
-            console.inform(console.fitted(indent + text))
-        else:
-            console.say(text)
+        (console.inform if indent else console.say)(indent + text)
+
+    def describe(self, prose: str) -> None:
+        """For a long line with no command in it, which may be broken to fit a terminal."""
+        self.record(prose)
+        console.inform(console.fitted(f"  {prose}"))
 
     def run_again(self) -> None:
         """Lets later steps go on, and leaves this one out of date."""

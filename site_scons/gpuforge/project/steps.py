@@ -53,7 +53,7 @@ def finish(context: Context, root: Path, tools: Tools | None, built: list[Files]
     if failures:
         raise Stop(*failures)
     activate, folder = (shlex.quote(str(path)) for path in (context.out / "activate", root))
-    context.step.say(f"Ready. Run its scripts after: . {activate} && cd {folder}", indent="")
+    context.step.say(f"Ready. Run its scripts after: . {activate} && cd {folder}")
 
 
 def _import(
