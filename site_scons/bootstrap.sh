@@ -22,9 +22,13 @@ find_python() {
   return 1
 }
 
+# A minimal Debian has neither curl nor wget, but may have an older Python.
 download() {
-  { curl -fsSL --retry 2 --connect-timeout 20 -o "$2" "$1" || wget -q -T 20 -t 2 -O "$2" "$1"; } >>"$log" 2>&1
-}
+  curl -fsSL --retry 2 --connect-timeout 20 -o "$2" "$1" || wget -q -T 20 -t 2 -O "$2" "$1" ||
+    python3 -c 'import socket, sys, urllib.request as web
+socket.setdefaulttimeout(20)
+web.urlretrieve(*sys.argv[1:])' "$1" "$2"
+} >>"$log" 2>&1
 
 # A minimal CentOS or Rocky has no bzip2, but has the Python that runs its package manager.
 unpack() {

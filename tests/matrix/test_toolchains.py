@@ -29,18 +29,20 @@ def summary(plan):
     return ", ".join([*used, f"libraries ({plan['libraries']['origin']})"])
 
 
-def check(out, arch):
+def check(out, arch, cuobjdump=None):
     """gpuforge has verified the build. This reads its device code again, with NVIDIA's own tool."""
     library = out / "caffe/lib/libcaffe.so"
     assert binaries.device_code(library) == DeviceCode((arch,), (arch,))
-    assert packages.cuobjdump_archs(library) == {arch}
+    assert packages.cuobjdump_archs(library, cuobjdump) == {arch}
     return json.loads((out / "plan.json").read_text())
 
 
 def test_cuda_11_for_kepler_with_an_installed_nccl(project, row):
     nccl = packages.conda("nccl 2.14.*", "cudatoolkit 11.8.*")
     project.run("caffe", "arch=K80", "cudnn=8", "nccl=1", NCCL_HOME=str(nccl))
-    plan = check(project.out, 37)
+    # CUDA 13's cuobjdump refuses code for Kepler.
+    toolkit = project.json(".gpuforge/receipts/toolchain.json")["result"]["cuda_dir"]
+    plan = check(project.out, 37, f"{toolkit}/bin/cuobjdump")
     assert (plan["cuda"]["version"], plan["nccl"]["origin"]) == ("11.8", "system")
     row("sm_37", summary(plan))
 

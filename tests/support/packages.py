@@ -41,6 +41,6 @@ def cuobjdump():
     return conda("cuda-cuobjdump 13.*") / "bin/cuobjdump"
 
 
-def cuobjdump_archs(library):
-    listing = execute([cuobjdump(), "--list-elf", library])
+def cuobjdump_archs(library, program=None):
+    listing = execute([program or cuobjdump(), "--list-elf", library])
     return {int(arch) for arch in re.findall(r"\.sm_(\d+)\.cubin", listing)}
