@@ -57,6 +57,8 @@ fetch_micromamba() {
 
 create_python() {
   rm -rf "$venv.python"
+  # micromamba does not read SSL_CERT_FILE.
+  if [ -f "${SSL_CERT_FILE:-}" ]; then export MAMBA_SSL_VERIFY="${MAMBA_SSL_VERIFY:-$SSL_CERT_FILE}"; fi
   CONDA_PKGS_DIRS=$scratch/packages MAMBA_ROOT_PREFIX=$scratch "$1" create -y -p "$venv.python" \
     --override-channels -c "${GPUFORGE_CONDA_CHANNEL:-conda-forge}" python=3.12 libstdcxx >>"$log" 2>&1 &&
     is_recent "$python"
