@@ -62,3 +62,10 @@ def test_a_user_with_no_home_is_asked_for_a_cache(monkeypatch):
 def test_a_large_download_is_not_started_without_room(cache):
     with pytest.raises(Stop, match="disk-full"):
         cache.announce_large("it", 1e12, "somewhere")
+
+
+def test_a_pipe_whose_reader_has_gone_is_no_failure(project):
+    child = project.start("dockerfile")
+    child.stdout.close()
+    assert child.wait() == 0
+    assert (project.out / "Dockerfile").is_file()

@@ -67,8 +67,16 @@ def say(text: str = "", *, head: str = "", style: str = "") -> None:
 
             _display().console.print(Text.assemble((head, style), text), soft_wrap=True)
         else:
-            encoding = sys.stdout.encoding or "utf-8"
-            print((head + text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+            _print(head + text)
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:
+        # Its reader, such as head, has gone. The work goes on unseen.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def report(findings: Iterable[Finding]) -> None:
