@@ -95,7 +95,8 @@ class BuildTree:
         """One that does not compile is left out, since nothing else needs it."""
         if self.finished:
             return
-        goals = ["--keep-going", "examples"]
+        # The tools bring the library back, should a changed list have removed it.
+        goals = ["--keep-going", "tools", "examples"]
         reply = self._make(goals, self._joining(LIBRARY), LIBRARY)
         mended = [
             name for name in _failed_sources(reply.output, self.tree) if self._set_apart(name).ok
@@ -166,7 +167,8 @@ class BuildTree:
                 precompiled += joined
             overrides.append(f"{one.variable}={' '.join(listed)}")
             # make relinks for a newer object, but not for one that has left the list.
-            if files.write(self.root / f".{one.variable}", overrides[-1]) and one in LIBRARY:
+            members = " ".join(sorted(listed))
+            if files.write(self.root / f".{one.variable}", members) and one in LIBRARY:
                 for library in self.products.glob("lib/*.so*"):
                     library.unlink()
         # As a source it would be compiled last, and alone: its rule waits for the library.

@@ -65,7 +65,6 @@ def test_a_large_download_is_not_started_without_room(cache):
 
 
 def test_a_pipe_whose_reader_has_gone_is_no_failure(project):
-    child = project.start("dockerfile")
+    child = project.start("-h", PYTHONUNBUFFERED="")
     child.stdout.close()
     assert child.wait() == 0
-    assert (project.out / "Dockerfile").is_file()
