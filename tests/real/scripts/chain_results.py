@@ -33,9 +33,9 @@ ACTIVATIONS = {
 def net_of(in_place, frozen, scale, activation, learns):
     spec = caffe.NetSpec()
     spec.x = L.Input(shape={"dim": [3, 2, 4, 5]})
-    spec.conv = L.Convolution(
-        spec.x, num_output=3, kernel_size=1, param=[{"lr_mult": int(learns)}] * 2
-    )
+    # BatchNorm cancels the bias, whose gradient would be rounding error alone.
+    rates = [{"lr_mult": int(learns)}, {"lr_mult": 0}]
+    spec.conv = L.Convolution(spec.x, num_output=3, kernel_size=1, param=rates)
     z = spec.bn = L.BatchNorm(spec.conv, in_place=in_place, use_global_stats=frozen)
     if SCALES[scale]:
         z = spec.scale = L.Scale(z, **SCALES[scale])
