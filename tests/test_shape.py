@@ -7,8 +7,8 @@ from gpuforge.base import own_files
 from gpuforge.base.layout import PACKAGE
 
 
-def test_the_top_of_the_package_has_three_public_modules():
-    assert sorted(path.stem for path in PACKAGE.glob("[!_]*.py")) == ["aliases", "cli", "framework"]
+def test_the_top_of_the_package_has_two_public_modules():
+    assert sorted(path.stem for path in PACKAGE.glob("[!_]*.py")) == ["cli", "framework"]
 
 
 def test_few_of_the_cores_files_name_a_framework():
@@ -16,7 +16,7 @@ def test_few_of_the_cores_files_name_a_framework():
     naming = {
         n for n, path in core.items() if re.search("caffe|tensorflow", path.read_text(), re.I)
     }
-    assert len(naming - {"site_scons/gpuforge/aliases.py"}) <= 8, naming
+    assert len([name for name in naming if "/aliases/" not in name]) <= 8, naming
 
 
 def test_nothing_is_multiplied_by_a_condition():

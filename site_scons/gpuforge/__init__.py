@@ -11,8 +11,8 @@ class _ReleasedModules:
     """Asked last, so the aliases are loaded only by a program that uses a path which has gone."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        is_ours = name.startswith("gpuforge.") and name != "gpuforge.aliases"
-        return import_module("gpuforge.aliases").find_spec(name) if is_ours else None
+        is_ours = name.startswith("gpuforge.") and not name.startswith("gpuforge.aliases")
+        return import_module("gpuforge.aliases.loader").find_spec(name) if is_ours else None
 
 
 sys.meta_path.append(_ReleasedModules())
