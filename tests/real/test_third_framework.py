@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from tests.support import checkout
@@ -22,6 +23,8 @@ def test_it_is_planned_built_benchmarked_and_bundled(tmp_path):
 
     assert "a loss of 16" in project.run("tiny", "goal=4")
     assert "..." not in project.run("tiny")
+    for folder in (project.out, tmp_path, tmp_path / "elsewhere"):
+        assert "..." not in replace(project, folder=folder).run("tiny", f"out={project.out}")
     assert project.shell("tiny 1").endswith(" 16\n")
     assert project.json("lock.json")["parts"]["tiny"]["version"]
     assert "Tiny       tuned" in project.run("bench", "frameworks=tiny", "size=32", "goal=5")

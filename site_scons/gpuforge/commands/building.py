@@ -13,6 +13,7 @@ from typing import Any
 
 from SCons import SConsign
 from SCons.Action import Action
+from SCons.Node.FS import FS
 from SCons.Script import GetOption, Main
 
 from gpuforge.base import console, failures, own_files, process, registry
@@ -45,6 +46,9 @@ def declare(env: Any, run: Run) -> None:
     signatures = run.out.state / "signatures"
     # env.SConsignFile would evaluate a $ in the path. A dry run has not made the folder.
     SConsign.File(str(signatures) if signatures.parent.is_dir() else os.devnull)
+    # SCons records a file below its top folder by a relative path. With no file below it, a build
+    # stays up to date from any working folder.
+    env.fs = FS(os.devnull)
     system = run.host.system
     context = run.cache, run.options.shared_cache, run.out, run.lock, system.machine, system.glibc
     graph = Graph(env, run.out, context, own_files.recipe())
