@@ -16,7 +16,8 @@ def test_few_of_the_cores_files_name_a_framework():
     naming = {
         n for n, path in core.items() if re.search("caffe|tensorflow", path.read_text(), re.I)
     }
-    assert len([name for name in naming if "/aliases/" not in name]) <= 8, naming
+    aliases = {name for name in core if name.startswith("site_scons/gpuforge/aliases/")}
+    assert len(naming - aliases) <= 8, naming
 
 
 def test_nothing_is_multiplied_by_a_condition():
