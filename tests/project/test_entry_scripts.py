@@ -109,8 +109,9 @@ def test_a_recipe_is_run_only_if_it_is_used_and_stays_in_its_folder(tmp_path):
 
 
 def test_what_is_absent_is_listed_and_what_is_there_or_written_is_not(tmp_path):
-    code = "load('a.caffemodel', 'b.h5', '/home/kim/voc')\nsave('c.h5')\njoin(d, 'e.npy')"
+    code = "load('a.caffemodel', 'b.h5', 'm.binaryproto', '/home/kim/voc')\nsave('c.h5')\njoin(d, 'e.npy')"
     assert still_needed.find(read(tmp_path, {"train.py": code, "b.h5": ""}), {}) == [
         "weights: a.caffemodel, in train.py",
         "the authors' own path: /home/kim/voc, in train.py",
+        "a mean image: m.binaryproto, in train.py",
     ]

@@ -50,6 +50,8 @@ def _name_kind(path: str) -> str:
         return "the authors' own path"
     if path.endswith("/"):
         return "a folder"
+    if path.endswith(".binaryproto"):
+        return "a mean image"
     return "weights" if _WEIGHTS.fullmatch(path) and not _DATA.fullmatch(path) else "data"
 
 
