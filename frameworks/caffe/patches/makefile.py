@@ -57,6 +57,8 @@ def list_patches(tree: Tree, config: Config) -> Iterator[Patch]:
         lines = f"\nCXXFLAGS += $(addprefix -iquote,{own})\n"
         lines += f"NVCCFLAGS += $(addprefix -Xcompiler=-iquote,{own})\n"
         yield Patch(f"an installed header would hide its own {hidden}", MAKEFILE, r"\Z", lines)
+    if config.toolchain.has("nppig"):
+        yield Patch("CUDA 9 split NPP's nppi into parts", MAKEFILE, r"[ \t](-l)?nppi\b", "")
     yield Patch(nvidia.NVML, MAKEFILE, r"[ \t](-l)?nvidia-ml\b", "")
     if "absl/" in libraries.header("google/protobuf/message.h"):
         line = r"\nLDFLAGS += -Wl,--copy-dt-needed-entries -lprotobuf\n"

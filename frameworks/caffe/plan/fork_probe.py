@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from frameworks.caffe.plan.model import CaffeTree, Features
 from frameworks.caffe.source import makefile_parser, source_tree
 from frameworks.caffe.source.source_tree import Tree
-from gpuforge.base import cxx_text, records
+from gpuforge.base import cxx_text
 from gpuforge.host import libraries
+from gpuforge.nvidia import cuda_extras
 from gpuforge.project import dialect
 
 _CUDA_HEADER = re.compile(
@@ -25,10 +26,8 @@ def probe(tree: Tree, loose_layers: Sequence[Tree], features: Features) -> Caffe
     code = {name: text for name, text in tree.items() if re.fullmatch(compiled, name)}
     added = [text for loose in loose_layers for text in loose.values()]
     included = {name for text in (*code.values(), *added) for name in cxx_text.find_includes(text)}
-    extras = records.load_table("cuda_extras")
-    cuda_parts = tuple(name for name, row in extras.items() if row["header"] in included)
     if not tree:
-        return CaffeTree(cuda_parts=cuda_parts)
+        return CaffeTree(cuda_parts=cuda_extras.find_needed(included, features.links))
 
     has_makefile, parallel = source_tree.has_makefile(tree), tree.get("src/caffe/parallel.cpp", "")
     makefile = tree["Makefile"] if has_makefile else ""
@@ -45,7 +44,7 @@ def probe(tree: Tree, loose_layers: Sequence[Tree], features: Features) -> Caffe
         else "none",
         has_clip="message ClipParameter" in tree[source_tree.PROTO],
         links=tuple(links),
-        cuda_parts=cuda_parts,
+        cuda_parts=cuda_extras.find_needed(included, [*links, *features.links]),
         needs_cuda=next(_uses_of_cuda(code), ""),
         has_makefile=has_makefile,
         always_on=tuple(

@@ -11,6 +11,7 @@ from gpuforge.base import process, templates
 from gpuforge.base.paths import make_plain
 from gpuforge.cache.context import Context
 from gpuforge.host.machine import first
+from gpuforge.nvidia import cuda_extras
 from gpuforge.toolchain.compilers import Toolchain
 
 # The compiler searches these unasked, and naming /usr/include breaks its own #include_next.
@@ -66,6 +67,8 @@ def render(
     # The system's protoc goes with the system's libraries.
     protoc_dirs = libraries.tool_dirs or map(Path, process.SYSTEM_PATH[:2])
     tool_dirs = map(make_plain, (*toolchain.tool_dirs, *protoc_dirs))
+    extras = plan.cuda.extras if plan.cuda else ()
+    extra_links = [link for name in extras for link in cuda_extras.load()[name].links]
     text = templates.render(
         "caffe/Makefile.config",
         plan=plan,
@@ -82,16 +85,20 @@ def render(
         library_dirs=[make_plain(path) for path in own_dirs],
         runtime_names=[*linked, BUNDLED],
         has_imgcodecs=libraries.has("opencv_imgcodecs"),
-        links=[name for name in plan.features.links if not _is_replaced(name, libraries)],
-        spare_links=[name for name in _SPARE_LINKS if libraries.has(name)],
+        links=[
+            name for name in plan.features.links if not _is_replaced(name, toolchain, libraries)
+        ],
+        spare_links=[*filter(libraries.has, _SPARE_LINKS), *filter(toolchain.has, extra_links)],
         standard=_standard(toolchain, libraries),
         flags=_library_flags(toolchain, libraries),
     )
     return Config(text, toolchain, libraries, nccl, linked)
 
 
-def _is_replaced(link: str, libraries: LibraryPaths) -> bool:
-    """Old configs name the Python, Boost, HDF5 and OpenCV of the machine that they were made on."""
+def _is_replaced(link: str, toolchain: Toolchain, libraries: LibraryPaths) -> bool:
+    """Old configs name the Python, Boost, HDF5, OpenCV and NPP of their own machine."""
+    if link.startswith("npp"):
+        return not toolchain.has(link)
     names_python = re.match(r"(boost_)?python", link)
     return bool(
         names_python or (re.match(r"boost_|hdf5|opencv_", link) and not libraries.has(link))

@@ -15,7 +15,7 @@ from gpuforge.cache import conda, network, offline, wheels
 from gpuforge.cache.context import Context
 from gpuforge.cache.store import Pins
 from gpuforge.host.machine import under
-from gpuforge.nvidia import tables
+from gpuforge.nvidia import cuda_extras, tables
 from gpuforge.plan.model import Cuda
 from gpuforge.toolchain import python_layer
 
@@ -29,7 +29,7 @@ def list_packages(plan: TensorFlowPlan) -> tuple[list[str], list[str], list[str]
     if row.is_nvidias:
         table = records.load_table("tensorflow")
         wanted = [f"{row.package}=={table['nvidia_release']}", *row.also]
-        return specs, [*wanted, records.load_table("cuda11")["nvrtc"]], table["nvidia_overrides"]
+        return specs, [*wanted, cuda_extras.load()["nvrtc"].wheel], table["nvidia_overrides"]
     extra = "[and-cuda]" if plan.cuda and plan.cuda.origin == "pypi" else ""
     version = f"{plan.version}.*" if len(plan.version.release) < 3 else plan.version
     # An older wheel for GPUs does not load without its CUDA libraries.

@@ -45,6 +45,10 @@ class Toolchain:
             return []
         return ["-static-global-template-stub=false", "-device-entity-has-hidden-visibility=false"]
 
+    def has(self, link: str) -> bool:
+        """Whether its CUDA has this library."""
+        return bool(self.cuda_dir and under(self.cuda_dir, f"lib64/lib{link}.so"))
+
     def environment(self, *tool_dirs: Path) -> dict[str, str]:
         return process.clean_environment(*map(make_plain, (*tool_dirs, *self.tool_dirs)))
 

@@ -10,7 +10,7 @@ from gpuforge.base import files, records
 from gpuforge.cache import archives, conda, debian, download, network, wheels
 from gpuforge.cache.store import Cache
 from gpuforge.host.machine import first, under
-from gpuforge.nvidia import tables
+from gpuforge.nvidia import cuda_extras, tables
 from gpuforge.plan.model import Cuda, Cudnn
 
 _CONDA_PACKAGES = {
@@ -20,6 +20,7 @@ _CONDA_PACKAGES = {
     "cublas": ("libcublas-dev",),
     "curand": ("libcurand-dev",),
 }
+_WITH_WHEELS = Version("11.8")
 _FIRST_WITH_NVRTC = Version("8.6")
 # Debian's -dev package holds 3 GB of static libraries, of which only the runtime's are used.
 _UNPACK_DEB = (
@@ -39,21 +40,28 @@ class ToolkitPart:
 
 def provide_toolkit(cache: Cache, cuda: Cuda) -> list[ToolkitPart]:
     pieces = _main_parts(cache, cuda)
-    for name in cuda.extras:
-        row = records.load_table("cuda_extras")[name]
-        if any(first(piece.include_dirs, row["header"]) for piece in pieces):
-            continue
-        if row.get("any_version"):
-            pieces.append(
-                _piece(conda.provide_environment(cache, f"cuda-{name}", name, [row["conda"]]))
-            )
-        elif cuda.version.major >= 12:  # conda-forge has no earlier ones.
-            specs = [row["conda"], f"cuda-version {cuda.version}.*"]
-            what = f"{name} of CUDA {cuda.version}"
-            pieces.append(
-                _piece(conda.provide_environment(cache, f"cuda{cuda.version}-{name}", what, specs))
-            )
-    return pieces
+    lacking = [name for name in cuda.extras if not _has_extra(pieces, name)]
+    return pieces + [part for name in lacking if (part := _provide_extra(cache, cuda, name))]
+
+
+def _has_extra(pieces: Sequence[ToolkitPart], name: str) -> bool:
+    """Debian's package of headers has every part's, and none of their libraries."""
+    extra = cuda_extras.load()[name]
+    headers = [folder for piece in pieces for folder in piece.include_dirs]
+    libraries = [folder for piece in pieces for folder in piece.library_dirs]
+    return bool(first(headers, extra.header)) and all(
+        first(libraries, f"lib{link}.so*") for link in extra.links[:1]
+    )
+
+
+def _provide_extra(cache: Cache, cuda: Cuda, name: str) -> ToolkitPart | None:
+    extra, version = cuda_extras.load()[name], cuda.version
+    if extra.any_version:
+        return _piece(conda.provide_environment(cache, f"cuda-{name}", name, [extra.conda]))
+    if version.major >= 12:  # conda-forge has no earlier ones.
+        specs, what = [extra.conda, f"cuda-version {version}.*"], f"{name} of CUDA {version}"
+        return _piece(conda.provide_environment(cache, f"cuda{version}-{name}", what, specs))
+    return _from_wheel(cache, name) if version == _WITH_WHEELS else None
 
 
 def _main_parts(cache: Cache, cuda: Cuda) -> list[ToolkitPart]:
@@ -94,12 +102,7 @@ def provide_nvrtc(
     has_one = any(under(f, "libnvrtc.so*") for piece in pieces for f in piece.library_dirs)
     if has_one or cuda.major != 11 or choice.version < _FIRST_WITH_NVRTC:
         return []
-
-    def fill(folder: Path) -> None:
-        cache.announce("NVRTC, for cuDNN", "23 MB", network.pip_origin())
-        wheels.unpack(cache, records.load_table("cuda11")["nvrtc"], folder)
-
-    return [_piece(cache.entry("environments", "nvrtc-11.8", fill) / "nvidia/cuda_nvrtc")]
+    return [_from_wheel(cache, "nvrtc")]
 
 
 def _piece(root: Path) -> ToolkitPart:
@@ -115,6 +118,18 @@ def _from_conda(cache: Cache, version: Version, parts: Sequence[str]) -> Toolkit
     specs.append(f"cuda-version {version}.*")
     what = f"{', '.join(parts)} of CUDA {version}"
     return _piece(conda.provide_environment(cache, f"cuda{version}-{'-'.join(parts)}", what, specs))
+
+
+def _from_wheel(cache: Cache, name: str) -> ToolkitPart:
+    extra = cuda_extras.load()[name]
+
+    def fill(folder: Path) -> None:
+        what, size = f"{name} of CUDA {_WITH_WHEELS}", f"about {extra.megabytes} MB"
+        cache.announce(what, size, network.pip_origin())
+        wheels.unpack(cache, extra.wheel, folder)
+
+    folder = cache.entry("environments", f"{name}-{_WITH_WHEELS}", fill)
+    return ToolkitPart(under(folder, "nvidia/*/include"), under(folder, "nvidia/*/lib"))
 
 
 def _from_debian(cache: Cache, part: str) -> ToolkitPart:

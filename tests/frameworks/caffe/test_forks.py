@@ -91,6 +91,26 @@ def test_what_it_links_and_includes_is_supplied_or_named(tmp_path):
     assert "links odd, which" in finding(plan, "library-unknown").message
 
 
+@pytest.mark.parametrize(
+    ("linked", "header", "parts"),
+    [
+        ("", "cufftXt.h", ("cufft",)),
+        ("", "cusparse_v2.h", ("cusparse",)),
+        ("", "cusolverSp.h", ("cusolver", "cusparse")),
+        ("", "nppi_geometry_transforms.h", ("npp",)),
+        ("cusparse nppi", "vector", ("cusparse", "npp")),
+        ("", "nppm/own.h", ()),
+    ],
+)
+def test_a_part_of_cuda_is_planned_by_any_of_its_headers_or_libraries(
+    tmp_path, linked, header, parts
+):
+    texts = {"Makefile": f"{trees.MAKEFILE}LIBRARIES += {linked}", LAYER: f"#include <{header}>"}
+    plan = planned(trees.caffe(tmp_path, texts), "caffe", cuda="11.8")
+    assert plan.cuda.extras == parts
+    assert {f"{name} of CUDA 11.8" for name in parts} <= {one.what for one in plan.downloads}
+
+
 def test_what_is_left_out_is_said_until_a_config_turns_it_on(tmp_path):
     makefile = trees.MAKEFILE + "ifeq ($(USE_MPI), 1)\nCOMMON_FLAGS += -DUSE_MPI\nendif"
     code = "#ifdef USE_MPI\n#endif\n#ifdef USE_CUDNN\n#endif"
