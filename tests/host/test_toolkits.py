@@ -104,9 +104,33 @@ def test_compilers_are_listed_default_first_and_clang_is_not_one(tmp_path):
     assert [str(c.version) for c in compilers.probe(machine(tmp_path), None)] == ["7.5.0", "4.8.5"]
 
 
+def test_pythons_headers_are_found_in_the_second_place_that_it_names(tmp_path):
+    header = touch(tmp_path / "include/python2.7/Python.h")
+    answer = ["2.7.18", "/", [f"{tmp_path}/local/include", str(header.parent)], "/", "2.7", []]
+    python = script(tmp_path / "python2", says(repr(answer)))
+    assert pythons.inspect(machine(tmp_path), python).include_dir == header.parent
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ((), False),
+        (("lib/pip/__init__.py",), True),
+        (("lib/pip/__init__.py", "lib/EXTERNALLY-MANAGED"), False),
+        (("lib/pip/__init__.py", "lib/EXTERNALLY-MANAGED", "pyvenv.cfg"), True),
+    ],
+)
+def test_it_is_known_whether_pip_can_install_into_a_python(tmp_path, names, expected):
+    for name in names:
+        touch(tmp_path / name)
+    answer = ["3.11.2", str(tmp_path), [], "/", "3.11", ["", f"{tmp_path}/lib"]]
+    python = script(tmp_path / "python", says(repr(answer)))
+    assert pythons.inspect(machine(tmp_path), python).can_pip_install == expected
+
+
 def test_tensorflow_is_described_without_importing_it(tmp_path):
     site = tmp_path / "lib/site-packages"
-    answer = ["3.8.10", str(tmp_path), "/none", "/none", "3.8", [str(site)]]
+    answer = ["3.8.10", str(tmp_path), ["/none"], "/none", "3.8", [str(site)]]
     python = script(tmp_path / "bin/python", says(repr(answer)))
     touch(site / "tensorflow/__init__.py", "raise SystemExit")
     build = "build_info = OrderedDict([('cudnn_version', '8'), ('is_cuda_build', False)])"
@@ -125,7 +149,7 @@ def test_tensorflow_is_described_without_importing_it(tmp_path):
 
 def test_a_vendors_tensorflow_is_known_by_its_files_and_names_its_cuda(tmp_path):
     site = tmp_path / "lib/site-packages"
-    answer = ["3.8.10", str(tmp_path), "/none", "/none", "3.8", [str(site)]]
+    answer = ["3.8.10", str(tmp_path), ["/none"], "/none", "3.8", [str(site)]]
     python = script(tmp_path / "bin/python", says(repr(answer)))
     touch(site / "tensorflow_core/python/platform/build_info.py", "cuda_version_number = '11.8'")
     core = "tensorflow_core/python/framework/ops.py,sha256=0,1\n"

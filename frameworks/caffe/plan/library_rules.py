@@ -1,5 +1,6 @@
 """Chooses Caffe's libraries, compiler and Python: all the system's, or all conda-forge's."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -117,9 +118,13 @@ def _named_python(context: PlanContext) -> Python | None:
         _check_boost_python(context, python.version)
     if lacking := [name for name in PYCAFFE_MODULES.values() if name not in python.modules]:
         message = f"pycaffe imports {', '.join(lacking)}, which {path} lacks"
-        fix = f"{path} -m pip install {' '.join(lacking)}"
-        if (series := versions.series(python.version)) in _CONDA_PYTHONS:
-            fix += f"\nor have one supplied: {context.retry(python=series)}"
+        series = versions.series(python.version)
+        fix = context.retry(python=_nearest_supplied(series))
+        if python.can_pip_install:
+            install = shlex.join([str(path), "-m", "pip", "install", *lacking])
+            fix = f"{install}\nor have one supplied: {fix}"
+        else:
+            message += ", and it has no pip that may install them"
         raise FatalError(error("python-unsuitable", message, fix))
     if not _can_be_embedded(python):
         message = f"{path} lacks Python.h, NumPy's headers or a shared libpython"
@@ -181,8 +186,12 @@ def _check_boost_python(context: PlanContext, version: Version) -> None:
     if versions.series(version) not in _CONDA_PYTHONS:
         served = f"2.7, and {_CONDA_PYTHONS[1]} to {_CONDA_PYTHONS[-1]}"
         message = f"Boost.Python is supplied for Python {served}, not {version}"
-        nearest = next((one for one in _CONDA_PYTHONS if one > version), CONDA_PYTHON)
-        raise FatalError(error("boost-mismatch", message, context.retry(python=nearest)))
+        fix = context.retry(python=_nearest_supplied(versions.series(version)))
+        raise FatalError(error("boost-mismatch", message, fix))
+
+
+def _nearest_supplied(series: Version) -> Version:
+    return next((one for one in _CONDA_PYTHONS if one >= series), CONDA_PYTHON)
 
 
 def _abi_mismatch(context: PlanContext, gcc: Gcc) -> Finding | None:

@@ -128,6 +128,7 @@ class Python:
     boost_python: Path | None = None
     tensorflow: TensorFlow | None = None
     is_system: bool = False
+    can_pip_install: bool = True
 
 
 @dataclass(frozen=True)

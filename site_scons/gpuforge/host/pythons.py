@@ -24,9 +24,11 @@ PYCAFFE_MODULES = {
     "google/protobuf": "protobuf",
     "six": "six",
 }
+# Debian's Python 2 gives /usr/local for the first place of its headers, where there are none.
 _QUESTION = (
     "import sys, sysconfig as c; v = c.get_config_var; print('\\n' + repr(["
-    "'%d.%d.%d' % sys.version_info[:3], sys.prefix, c.get_paths()['include'], "
+    "'%d.%d.%d' % sys.version_info[:3], sys.prefix, "
+    "[c.get_paths()['include'], v('INCLUDEPY')], "
     "v('LIBDIR'), v('LDVERSION') or v('VERSION'), sys.path]))"
 )
 # In nvidia_tensorflow-1.15.5+nv22.12.dist-info, the version with and without its local part.
@@ -46,12 +48,13 @@ def probe(machine: Machine, named: Iterable[Path | None]) -> tuple[Python, ...]:
 def inspect(machine: Machine, path: Path) -> Python | None:
     reply = machine.ask(path, "-E", "-c", _QUESTION)
     try:
-        version, prefix, include, libdir, abi, search = ast.literal_eval(
+        version, prefix, includes, libdir, abi, search = ast.literal_eval(
             reply.output.split("\n")[-2]
         )
     except (ValueError, SyntaxError, IndexError, TypeError):
         return None
     sites = [Path(entry) for entry in search if entry.endswith("-packages")]
+    header = first([Path(str(folder)) for folder in includes], "Python.h")
     numpy_headers = first(sites, "numpy/*core/include/numpy/arrayobject.h")
     major, minor = Version(version).release[:2]
     boost_names = (f"{major}{minor}", f"-py{major}{minor}", "3" if major == 3 else "")
@@ -63,7 +66,7 @@ def inspect(machine: Machine, path: Path) -> Python | None:
     return Python(
         path=path,
         version=Version(version),
-        include_dir=Path(include) if under(Path(include), "Python.h") else None,
+        include_dir=header and header.parent,
         library=first(
             [Path(str(libdir)), *under(Path(str(libdir)), "*-gnu")], f"libpython{abi}.so"
         ),
@@ -73,7 +76,14 @@ def inspect(machine: Machine, path: Path) -> Python | None:
         boost_python=next(filter(None, boosts), None),
         tensorflow=_tensorflow(Path(prefix), sites),
         is_system=path.parent == machine.root / "usr/bin",
+        can_pip_install=_can_pip_install(Path(prefix), [Path(entry) for entry in search if entry]),
     )
+
+
+def _can_pip_install(prefix: Path, search: list[Path]) -> bool:
+    """A distribution may keep pip out of its Python, though not out of a venv (PEP 668)."""
+    is_closed = first(search, "EXTERNALLY-MANAGED") and not under(prefix, "pyvenv.cfg")
+    return bool(first(search, "pip")) and not is_closed
 
 
 def _tensorflow(prefix: Path, sites: list[Path]) -> TensorFlow | None:

@@ -7,7 +7,7 @@ from packaging.version import Version
 from frameworks.caffe.plan.model import CaffeTree
 from gpuforge.base.findings import error
 from gpuforge.base.registry import combine
-from gpuforge.host.model import Gpu, Link
+from gpuforge.host.model import Gpu, Link, Python
 from gpuforge.nvidia.archs import DeviceCode
 from gpuforge.plan import planner
 from gpuforge.plan.model import Sources
@@ -186,3 +186,11 @@ def test_windows_is_pointed_to_wsl_and_dockerfile():
     fix = refusal(plan(server(system=replace(DEBIAN, kernel="Windows")))).fix
     assert "WSL2" in fix
     assert "dockerfile" in fix
+
+
+@pytest.mark.parametrize("has_pip", [True, False])
+def test_pip_is_offered_for_pycaffes_modules_only_where_it_would_work(has_pip):
+    python = Python(Path("/usr/bin/python2"), Version("2.7.18"), can_pip_install=has_pip)
+    found = refusal(plan(replace(server(), pythons=(python,)), "caffe", python=python.path))
+    assert ("/usr/bin/python2 -m pip install numpy" in found.fix) == has_pip
+    assert found.fix.endswith("python=2.7")
