@@ -9,6 +9,7 @@ from frameworks.caffe.compile import work_tree
 from frameworks.caffe.compile.model import BuildSettings, CaffeBuild, TuningFailed
 from frameworks.caffe.install import caffe_root, sdk
 from frameworks.caffe.source import source_tree
+from frameworks.caffe.supply import preloads
 from frameworks.caffe.supply.makefile_config import Config
 from frameworks.caffe.supply.nccl import collectives
 from gpuforge.base import cxx_text, files, versions
@@ -81,7 +82,8 @@ def _install(
         if tree.tuned:
             tuned_vs_stock.check_on_cpu(context, tree.root, tree.tuned)
         python = config.libraries.python
-        smoke.check_runs(context, tree.root, python.executable if python else None)
+        startup = preloads.render(python.preloads, "sys.argv[1]") if python else ""
+        smoke.check_runs(context, tree.root, python.executable if python else None, startup)
         if settings.source.path:
             tree.make_examples()
         root = caffe_root.publish(tree, folder)

@@ -1,12 +1,14 @@
 """Builds of Caffe that would make CI too long."""
 
 import re
+import sys
 
 import pytest
 
 from gpuforge.host.pythons import PYCAFFE_MODULES
 from gpuforge.nvidia import binaries
 from tests.support import forks, packages
+from tests.support.command import execute
 from tests.support.machines import touch
 
 _SNAPSHOT = """
@@ -67,6 +69,16 @@ def test_an_old_config_and_the_users_own_python(project, row):
     script = "import caffe, sys; print(sys.version, 'Python' in caffe.layer_type_list())"
     assert re.match(r"3\.9\..* True$", project.shell(f'python -c "{script}"'), re.S)
     row("CPU", "`caffe_config=` without OpenCV and LevelDB, and `python=` naming a Python 3.9")
+
+
+def test_a_users_venv_may_import_ssl_and_scipy_before_caffe(project, row):
+    python = project.folder / "venv/bin/python"
+    execute([sys.executable, "-m", "venv", python.parents[1]])
+    execute([python, "-m", "pip", "install", *PYCAFFE_MODULES.values()])
+    project.run("caffe", "cuda=0", "deps=conda", f"python={python}")
+    for modules in ("ssl, scipy.sparse, caffe", "caffe, ssl, scipy.sparse"):
+        assert project.shell(f"python -c 'import {modules}; print(caffe.TEST)'") == "1\n"
+    row("CPU", "pycaffe for a venv of the user's, whose OpenSSL is the system's")
 
 
 def test_a_fork_with_old_cuda_code_and_no_nccl_block(project, row):

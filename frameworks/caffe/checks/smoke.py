@@ -40,9 +40,10 @@ def check_contents(config: Config, root: Path, planned: DeviceCode, with_cudnn: 
         raise _failed(f"libcaffe holds {code}, and {planned} was planned")
 
 
-def check_runs(context: Context, root: Path, python: Path | None) -> None:
+def check_runs(context: Context, root: Path, python: Path | None, startup: str = "") -> None:
+    """`startup` is code for Python to run first, which finds `root` in sys.argv[1]."""
     ldd.check(context.step, find_trainer(root))
-    script = "import sys; sys.path.insert(0, sys.argv[1]); import caffe"
+    script = f"{startup}\nimport sys; sys.path.insert(0, sys.argv[1] + '/python'); import caffe"
     if not source_tree.has_caffe_tool(root):
         check_trains(context, root, ())
     elif starts_without_gpu(root):
@@ -50,7 +51,7 @@ def check_runs(context: Context, root: Path, python: Path | None) -> None:
         script += "; caffe.set_mode_cpu()"
     if python:
         # With no locale, Python 2's matplotlib fails in a folder whose name is not ASCII.
-        context.step.run([python, "-B", "-c", script, root / "python"], env={}, cwd=Path("/"))
+        context.step.run([python, "-B", "-c", script, root], env={}, cwd=Path("/"))
 
 
 def find_trainer(root: Path) -> Path:

@@ -1,5 +1,6 @@
 """Makes a CAFFE_ROOT a virtual environment, which gives `import caffe` to Python layers too."""
 
+from frameworks.caffe.supply import preloads
 from frameworks.caffe.supply.dependencies import PythonKit
 from gpuforge.engine.install_manifest import Symlink
 from gpuforge.toolchain.python_layer import Entries, PythonLayer
@@ -12,6 +13,7 @@ _PURE_PROTOBUF = (
 
 def make_layer(python: PythonKit) -> PythonLayer:
     startup = ["../../../python", *([_PURE_PROTOBUF] if python.is_old else [])]
+    startup += [preloads.render(python.preloads, "sys.prefix")] if python.preloads else []
     return PythonLayer(python.version, f"bin/python{python.version.major}", startup)
 
 

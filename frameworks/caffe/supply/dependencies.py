@@ -1,11 +1,13 @@
 """Provides Caffe's libraries, and the Python that pycaffe is built for."""
 
-from dataclasses import dataclass
+import ctypes.util
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from frameworks.caffe.plan import model
+from frameworks.caffe.supply import preloads
 from gpuforge.base import files, records, versions
 from gpuforge.base.findings import FatalError
 from gpuforge.cache import conda, network, offline, wheels
@@ -46,6 +48,8 @@ class PythonKit:
     library_dir: Path
     links: tuple[str, ...]
     site_dirs: tuple[Path, ...]
+    preloads: tuple[str, ...] = ()
+    """The names of those of Caffe's libraries that it must load before its own modules do."""
 
     @property
     def is_old(self) -> bool:
@@ -71,7 +75,8 @@ class LibraryPaths:
 
 def provide(context: Context, chosen: model.Libraries, python: Interpreter | None) -> LibraryPaths:
     cache, from_conda = context.cache, chosen.origin == "conda"
-    found, tool_dirs = list(chosen.installed), []
+    found, tool_dirs, opengl_dirs = list(chosen.installed), [], []
+    kit = _python(cache, python, from_conda) if python else None
     if from_conda:
         wanted = [spec for spec in libraries.specs() if spec.name in chosen.names]
         older = _OLD_LIBRARIES if python and python.version < _FIRST_NEW_PYTHON else {}
@@ -79,14 +84,32 @@ def provide(context: Context, chosen: model.Libraries, python: Interpreter | Non
         prefix = conda.provide_environment(cache, "libraries", "Caffe's libraries", specs)
         places = [prefix / "include"], [prefix / "lib"], [prefix / "bin"]
         found = list(filter(None, (libraries.locate(spec, *places) for spec in wanted)))
-        tool_dirs = [prefix / "bin"]
+        tool_dirs, opengl_dirs = [prefix / "bin"], _provide_opengl(cache, prefix)
+        if kit and python and python.installed:
+            kit = replace(kit, preloads=preloads.choose(context.step, kit.executable, prefix))
     return LibraryPaths(
         include_dirs=tuple(dict.fromkeys(library.include_dir for library in found)),
-        library_dirs=tuple(dict.fromkeys(library.library_dir for library in found)),
+        library_dirs=(*dict.fromkeys(library.library_dir for library in found), *opengl_dirs),
         tool_dirs=tuple(tool_dirs),
         stamps=(*(library.stamp for library in found), *_module_stamps(python)),
-        python=_python(cache, python, from_conda) if python else None,
+        python=kit,
     )
+
+
+def _provide_opengl(cache: Cache, prefix: Path) -> list[Path]:
+    """An old OpenCV's Qt takes libGL from the system, and a server with no screen has none.
+
+    It gets an environment of its own, since its packages conflict with those of that age.
+    """
+    if not under(prefix, "lib/libQt5Gui.so*") or under(prefix, "lib/libGL.so*"):
+        return []
+    try:
+        return [conda.provide_environment(cache, "opengl", "OpenGL for OpenCV", ["libgl"]) / "lib"]
+    except FatalError as stop:
+        # A cache of release 44036e4 has none, and still serves a server that has its own.
+        if offline.is_missing(stop) and ctypes.util.find_library("GL"):
+            return []
+        raise
 
 
 def fetch_python(context: Context, chosen: model.Libraries, python: Interpreter | None) -> None:
