@@ -42,7 +42,7 @@ class CaffeInBundle:
         if python := configured.libraries.python:
             contents.add_environment(python.executable.parents[1], _PYTHON)
         if (cuda := configured.runtime_dirs.get("cuda")) and under(cuda, "libcudnn.so*"):
-            _add_cudnns_parts(contents, cuda)
+            _add_cudnns_parts(contents, cuda, list(configured.runtime_dirs.values()))
         if link_checker:
             contents.add_receipt("nccl-link-check")
             name = str(link_checker.relative_to(contents.context.out.root))
@@ -56,10 +56,11 @@ def check(context: Context, built: CaffeBuild, has_python: bool) -> None:
     context.step.say(f"{built.root / 'bin/caffe'} {smoke.describe_checks(built.root)}")
 
 
-def _add_cudnns_parts(contents: BundleContents, folder: Path) -> None:
+def _add_cudnns_parts(contents: BundleContents, folder: Path, runtime_dirs: Sequence[Path]) -> None:
     """From 8 on, cuDNN opens them by name when they are first used, so no loader lists them."""
     pattern = r"lib(cudnn_\w+\.so\.\d+|nvrtc\.so[\d.]*|nvrtc-builtins\.so\.\d+\.\d+)"
     parts = [path for path in under(folder, "*") if re.fullmatch(pattern, path.name)]
     for path in parts:
         contents.add_library(path.name, path)
-    contents.add_libraries_of(parts, [folder])
+    # With Caffe's own folders, or the system's libstdc++ would come too, and ask for its glibc.
+    contents.add_libraries_of(parts, runtime_dirs)

@@ -11,7 +11,7 @@ from gpuforge.cache import network
 from gpuforge.nvidia import binaries
 from gpuforge.nvidia.archs import DeviceCode
 from tests.emulator.server import Server
-from tests.support import checkout, packages
+from tests.support import bundles, checkout, packages
 from tests.support.chroot import Chroot
 from tests.support.command import Project, execute, scons_of
 
@@ -167,6 +167,43 @@ def test_cuda_11_2_as_debian_11_installs_it(debian, row):
     emulated = "cd /clone && .venv/bin/python -m tests.emulator --gpus 1 ./sconsw caffe"
     assert TRAINS in system.run(emulated, **env)
     row("sm_35, sm_37", summary(plan) + ", on Debian 11 and an emulated GPU")
+
+
+def test_a_bundle_takes_the_systems_libraries_to_a_server_that_has_none(debian, tmp_path, row):
+    system, env = debian("bullseye", "python3"), {"GPUFORGE_CONDA_CHANNEL": conda_forge()}
+    server = system.copy(tmp_path / "server")
+    command = "cd /clone && ./sconsw caffe bundle cuda=0 deps=system pycaffe=0"
+    install_what_it_asks_for(system, command, **env)
+    assert re.search(r"It needs glibc 2\.(29|30|31) ", system.run(command, **env))
+    plan = json.loads((system.root / "clone/build/plan.json").read_text())
+    assert (plan["libraries"]["origin"], plan["compiler"]["origin"]) == ("system", "system")
+
+    shutil.copy(system.root / "clone/build" / bundles.ARCHIVE, server.root)
+    server.run(f"tar -xzf {bundles.ARCHIVE}; gpuforge-bundle/install")
+    server.run("gpuforge-bundle/bin/gpuforge bench size=32 steps=2")
+    assert bundles.list_runs(server.root / "gpuforge-bundle") == [("caffe", 1, "ok")]
+    shutil.rmtree(server.root)
+    row("CPU", "a bundle of Debian 11's libraries: install and bench on a bare Debian 11")
+
+
+def test_pycaffe_for_debian_11s_own_python_2(debian, row):
+    system = debian("bullseye", "python3", "python2.7-dev", "python-pip-whl")
+    system.mounts = {str(packages.CACHE): str(packages.CACHE)}
+    env = {"GPUFORGE_CONDA_CHANNEL": conda_forge()}
+    # Debian 11 has no package of pip for Python 2.
+    system.run("python2.7 $(ls /usr/share/python-wheels/pip-*.whl)/pip install pip setuptools")
+    command = f"cd /clone && ./sconsw caffe cuda=0 python=/usr/bin/python2.7 cache={packages.CACHE}"
+    system.run(re.search(r"fix: +(\S+ -m pip .*)", system.run(command, ok=False, **env))[1])
+    system.run(command, **env)
+
+    script = "import ssl, numpy, caffe; caffe.io.load_image('build/caffe/examples/images/cat.jpg')"
+    script += "; print numpy.__file__"
+    place = system.run(f'cd /clone; . build/activate; python -c "{script}"')
+    assert "/usr/local/lib/python2.7/dist-packages/numpy" in place
+    system.run(
+        "cd /clone; . build/activate; cd build/caffe/python; python -m unittest discover -s caffe/test -p test_python_layer.py"
+    )
+    row("CPU", summary(json.loads((system.root / "clone/build/plan.json").read_text())))
 
 
 def test_debian_13s_compiler_is_passed_over_since_nvcc_12_fails_with_it(debian, row):

@@ -1,29 +1,16 @@
 """A bundle, far from the cache that it came from."""
 
-import json
 import shutil
 
 import pytest
 
-from tests.support import machines, mounts, packages, wheels
-from tests.support.command import Project, execute
+from tests.support import machines, wheels
+from tests.support.bundles import list_runs, on_a_server, unpack
+from tests.support.command import Project
 
 # Packing and unpacking gigabytes is slow, so CI makes only the bundle for the CPU.
 
 ODD = "我的 $(touch ran) ${x} #1 'a'"
-
-
-def unpack(project, folder):
-    folder.mkdir()
-    execute(["tar", "-xzf", project.out / "gpuforge-bundle.tar.gz"], cwd=folder)
-    (top,) = folder.iterdir()
-    return top
-
-
-def on_a_server(top, script, ok=True, **env):
-    """With no network, an empty environment, and nothing where the cache was."""
-    command = [*mounts.isolated(packages.CACHE), "sh", "-ec", script]
-    return execute(command, ok, cwd=top, env={"PATH": "/usr/bin:/bin", "HOME": top.parent, **env})
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +22,7 @@ def top(tmp_path_factory):
     assert "Packing" not in workstation.run("bundle")
     top = unpack(workstation, folder / ODD)
     shutil.rmtree(workstation.folder)
-    assert "Ready" in on_a_server(top, "./install")
+    assert ": caffe, tf-ops\nNext" in on_a_server(top, "./install")
     yield top
     shutil.rmtree(folder)
 
@@ -54,8 +41,7 @@ def test_caffe_pycaffe_the_op_doctor_and_bench_work_with_no_network(top):
         cd "$GPUFORGE_OUT" && sha256sum --check --quiet SHA256SUMS
         """,
     )
-    runs = json.loads((top / "bench/results.json").read_text())["runs"]
-    assert [run["status"] for run in runs] == ["ok", "ok"]
+    assert list_runs(top) == [("caffe", 1, "ok"), ("tensorflow", 1, "ok")]
     assert not list(top.parent.rglob("ran"))
 
 
@@ -111,6 +97,5 @@ def test_a_cuda_bundle_has_nccl_and_not_the_driver(cuda, server, tmp_path):
     machines.nvidia_smi(tmp_path / "bin/nvidia-smi", [("Tesla T4", "7.5")] * 2, "590.44")
     emulator = shutil.copy(server.emulator, tmp_path)
     on_a_server(top, f"LD_PRELOAD={emulator} bin/gpuforge bench size=32 batch=4 steps=2", **env)
-    runs = json.loads((top / "bench/results.json").read_text())["runs"]
-    assert [(run["replicas"], run["status"]) for run in runs] == [(1, "ok"), (2, "ok")]
+    assert list_runs(top) == [("caffe", 1, "ok"), ("caffe", 2, "ok")]
     shutil.rmtree(top)

@@ -1,5 +1,6 @@
 """A minimal Debian in a folder. Needs root, and Debian's debootstrap."""
 
+import copy
 import os
 import shutil
 from pathlib import Path
@@ -25,6 +26,12 @@ class Chroot:
             self.run(
                 f"apt-get update && apt-get install -y --no-install-recommends {' '.join(packages)}"
             )
+
+    def copy(self, root: Path):
+        execute(["cp", "-a", self.root, root])
+        other = copy.copy(self)
+        other.root = root
+        return other
 
     def run(self, script, user="root", ok=True, **env):
         """Mounts are made in a namespace of their own, so that none outlives the command."""

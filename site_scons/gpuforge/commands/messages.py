@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from gpuforge.base import console, records
+from gpuforge.base.layout import BUNDLE
 from gpuforge.engine import install_manifest
 from gpuforge.framework import all_frameworks
 from gpuforge.options.targets import names_with
@@ -27,6 +28,8 @@ def report_findings(run: Run, *, dry_run: bool) -> None:
 def report_ending(run: Run, unfinished: Sequence[str]) -> None:
     """`unfinished` has the titles of the steps that must run again."""
     request, built = run.request, install_manifest.groups(run.out)
+    if BUNDLE:  # Its builds came ready-made, with no manifests.
+        built = [folder.name for folder in run.out.root.iterdir()]
     made = [
         target
         for framework in all_frameworks()
