@@ -99,6 +99,16 @@ def test_an_authority_that_nobody_has_named_is_not_trusted(cache, campus, home, 
     assert "CERTIFICATE_VERIFY_FAILED" in str(stop.value.findings[0])
 
 
+def test_pip_uses_a_proxy_with_a_password_and_has_no_setting_to_repeat(campus, home):
+    proxy = campus.proxy.replace("http://", "kim:MADE-UP@")
+    settings = f"index-url = {campus.url}/simple\nproxy = {proxy}\ncert = {campus.authority}"
+    touch(home / ".config/pip/pip.conf", f"[global]\n{settings}\n")
+    pip, env = [sys.executable, "-m", "pip"], {"HOME": str(home), **network.for_pip()}
+    assert "MADE-UP" not in execute([*pip, "config", "list"], env=env)
+    execute([*pip, "install", "--target", home / "by-pip", "greeter"], env=env)
+    assert (home / "by-pip/greeter.py").exists()
+
+
 def test_pips_authority_does_not_displace_the_systems(campus, home, monkeypatch):
     monkeypatch.setattr(
         network, "_SYSTEM_CERTIFICATES", (str(touch(home / "system.pem", "theirs")),)

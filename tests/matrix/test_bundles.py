@@ -115,4 +115,7 @@ def test_tensorflows_cuda_libraries_travel(pack, project, row, version, arch, li
     assert "NVIDIA" in on_a_server(top, f"ls {xla}/nvvm/libdevice/*.bc; {xla}/bin/ptxas --version")
     on_a_server(top, "bin/gpuforge bench cuda=0 size=32 steps=2")
     assert list_runs(top) == [("tensorflow", 1, "ok")]
-    row(f"arch={arch}", f"a bundle of TensorFlow {plan['version']} with CUDA {plan['cuda']['version']}")
+    row(
+        f"arch={arch}",
+        f"a bundle of TensorFlow {plan['version']} with CUDA {plan['cuda']['version']}",
+    )

@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 import uv
@@ -21,7 +22,7 @@ LOGIN = f"kim:{SECRET}"
 
 
 @contextlib.contextmanager
-def guarded(folder):
+def guarded(folder, login=LOGIN):
     """A server that wants the login. At each request, it reads every command line as ps would."""
     commands = []
 
@@ -30,8 +31,8 @@ def guarded(folder):
             with contextlib.suppress(OSError):
                 commands.append(path.read_bytes())
 
-    with wheels.index(folder, LOGIN, look) as url:
-        yield url.replace("//", f"//{LOGIN}@")
+    with wheels.index(folder, login, look) as url:
+        yield url.replace("//", f"//{quote(login, safe=':')}@")
     assert commands
     assert [command for command in commands if SECRET.encode() in command] == []
 
@@ -45,6 +46,17 @@ def holders(*folders):
 
 def labtools(folder, origin):
     return wheels.make(folder, "labtools", "1.0", {"labtools.py": f"ORIGIN = '{origin}'"})
+
+
+def source_package(folder):
+    """Its build needs a package, so pip starts another pip."""
+    build = (
+        "[build-system]\nrequires = ['greeter']\nbuild-backend = 'backend'\nbackend-path = ['.']"
+    )
+    made = wheels.make(folder, "cloned", "1.0", {"cloned.py": ""})
+    backend = f"import shutil\ndef build_wheel(to, *_, **__): shutil.copy('{made.name}', to); return '{made.name}'"
+    trees.write(folder, {"pyproject.toml": build, "backend.py": backend})
+    return folder
 
 
 @pytest.mark.parametrize("path", ["conda-forge", f"t/{SECRET}/conda-forge"])
@@ -75,18 +87,12 @@ def test_requirements_and_pips_settings_reach_no_log_lock_bundle_or_image(cpu, p
     served = tmp_path / "served"
     wheel = labtools(served / "private", "the lab")
     wheels.greeter(served / "simple/greeter")
-    # Its build needs a package, so pip starts another pip.
-    build = (
-        "[build-system]\nrequires = ['greeter']\nbuild-backend = 'backend'\nbackend-path = ['.']"
-    )
-    made = wheels.make(tmp_path / "repository", "cloned", "1.0", {"cloned.py": ""})
-    backend = f"import shutil\ndef build_wheel(to, *_, **__): shutil.copy('{made.name}', to); return '{made.name}'"
-    trees.write(made.parent, {"pyproject.toml": build, "backend.py": backend})
+    repository = source_package(tmp_path / "repository")
     commit = "git init -q; git add .; git -c user.name=a -c user.email=a@b commit -qm a"
     publish = (
         f"git clone -q --bare . {served}/cloned.git; git -C {served}/cloned.git update-server-info"
     )
-    execute(["sh", "-ec", f"{commit}; {publish}"], cwd=made.parent)
+    execute(["sh", "-ec", f"{commit}; {publish}"], cwd=repository)
 
     with guarded(served) as url:
         lines = [
@@ -116,6 +122,16 @@ def test_requirements_and_pips_settings_reach_no_log_lock_bundle_or_image(cpu, p
         "greeter==1.0",
         "labtools @ http",
     ]
+
+
+def test_a_login_that_netrc_cannot_carry_reaches_no_second_pip(cpu, project, tmp_path):
+    labtools(tmp_path / "served/labtools", "the lab")
+    wheels.greeter(tmp_path / "served/greeter")
+    touch(tmp_path / "needs.txt", f"labtools\n{source_package(tmp_path / 'source')}")
+    with guarded(tmp_path / "served", f"{LOGIN} #") as url:
+        env = {"PIP_CONFIG_FILE": "/dev/null", "PIP_INDEX_URL": url, "no_proxy": "127.0.0.1"}
+        project.run("caffe", "requirements=needs.txt", PIP_NO_CACHE_DIR="1", **env)
+    project.shell("python -c 'import labtools, cloned'")
 
 
 @pytest.mark.matrix

@@ -6,7 +6,7 @@ import os
 import re
 import ssl
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -27,15 +27,23 @@ _INDEX_OPTION = re.compile(r"(?:-i|--index-url)[\s=]*(\S+)")
 
 
 def pip_setting(name: str) -> str | None:
-    if value := os.environ.get("PIP_" + name.upper().replace("-", "_")):
-        return value
+    return _pip_variables().get("PIP_" + name.upper().replace("-", "_"))
+
+
+def _pip_variables() -> dict[str, str]:
+    """Its files' settings under the names of its variables, and over them the variables."""
     own = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "pip/pip.conf")  # noqa: PTH118
     config = configparser.RawConfigParser()
     for place in (*_PIP_FILES, own, os.environ.get("PIP_CONFIG_FILE", "")):
         with suppress(configparser.Error):
             config.read_string(_text(place))
-    values = (config.get(section, name, fallback=None) for section in ("install", "global"))
-    return next(filter(None, values), None)
+    written = [
+        ("PIP_" + name.upper().replace("-", "_"), value)
+        for section in filter(config.has_section, ("global", "install"))
+        for name, value in config.items(section)
+    ]
+    every = (*written, *os.environ.items())
+    return {name: value for name, value in every if name.startswith("PIP_") and value}
 
 
 def for_uv() -> dict[str, str]:
@@ -53,11 +61,18 @@ def for_uv() -> dict[str, str]:
 def for_pip() -> dict[str, str]:
     """The user's variables, less those that redirect it."""
     moving = ("PIP_USER", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_REQUIRE_VIRTUALENV")
-    kept = {
-        n: v for n, v in os.environ.items() if n.startswith(("PIP_", "NETRC")) and n not in moving
-    }
+    given = dict(os.environ)
+    proxy = pip_setting("proxy") or ""
+    if "@" in proxy:
+        # pip repeats its own `proxy` on a command line, and never the one in https_proxy.
+        # Only with its files turned off does it not see that setting.
+        given |= _pip_variables() | {"PIP_CONFIG_FILE": os.devnull}
+        del given["PIP_PROXY"]
+    kept = {n: v for n, v in given.items() if n.startswith(("PIP_", "NETRC")) and n not in moving}
     quiet = dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_PYTHON_VERSION_WARNING"), "1")
     kept |= variables(prefer_pip=True)
+    if "@" in proxy:
+        kept |= dict.fromkeys(("http_proxy", "https_proxy"), _with_scheme(proxy))
     if "SSL_CERT_FILE" in kept:
         kept["PIP_CERT"] = kept["SSL_CERT_FILE"]
     if config := os.environ.get("XDG_CONFIG_HOME"):
@@ -67,6 +82,19 @@ def for_pip() -> dict[str, str]:
     return kept | quiet | {"PIP_USER": "0"}
 
 
+def list_pip_sources() -> dict[str, str]:
+    """Where pip is told to look for packages, by the variables that say so."""
+    names = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS")
+    return {
+        name: " ".join(text.split()) for name, text in _pip_variables().items() if name in names
+    }
+
+
+def guard_pip_builds(sources: Iterable[str]) -> list[str]:
+    """Flags for `pip install`. To isolate a build, it puts its sources on a command line."""
+    return ["--no-build-isolation"] if any(map(credentials.are_in, sources)) else []
+
+
 def variables(*, prefer_pip: bool = False) -> dict[str, str]:
     """The proxy and the authorities, as every client reads them. The user's own proxy stays."""
     found = {}
@@ -74,7 +102,7 @@ def variables(*, prefer_pip: bool = False) -> dict[str, str]:
         own = (os.environ.get(f"{scheme}_proxy"), os.environ.get(f"{scheme.upper()}_PROXY"))
         written = [_mapping(_condarc(), "proxy_servers").get(scheme), pip_setting("proxy")]
         if proxy := next(filter(None, [*own, *(written[::-1] if prefer_pip else written)]), None):
-            found[f"{scheme}_proxy"] = str(proxy) if "://" in str(proxy) else f"http://{proxy}"
+            found[f"{scheme}_proxy"] = _with_scheme(str(proxy))
     if authorities := certificates():
         found |= dict.fromkeys(("SSL_CERT_FILE", "GIT_SSL_CAINFO"), authorities)
     return found
@@ -120,6 +148,10 @@ def describe_origin(address: str, usual: str) -> str:
     """A mirror by its host, and the usual place by its name."""
     host = re.match(r"\w+://([^/:]+)", credentials.strip(address))
     return host[1] if host else usual
+
+
+def _with_scheme(proxy: str) -> str:
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 def _existing(places: list[Any]) -> list[str]:

@@ -79,7 +79,8 @@ def _for_python2(cache: Cache, name: str, python: Path, requirements: Sequence[s
     pip: list[str | Path] = [python, "-m", "pip"]
     env = process.clean_environment(**pip_settings(cache))
     wanted = ["--no-deps", *cache.locked[name]] if name in cache.locked else requirements
-    cache.step.run([*pip, "install", "--prefer-binary", *wanted], env=env, cwd=python.parent)
+    flags = ["--prefer-binary", *network.guard_pip_builds(network.list_pip_sources().values())]
+    cache.step.run([*pip, "install", *flags, *wanted], env=env, cwd=python.parent)
     installed = cache.step.run([*pip, "freeze"], env=env, cwd=python.parent)
     return {name: tuple(line for line in installed.splitlines() if "==" in line)}
 

@@ -137,6 +137,8 @@ class Pip:
             *(f"{f}={one.path}" for f, one in listed.items()),
         ]
         env = self._through(logins)
+        sources = [env.get(name, "") for name in network.list_pip_sources()]
+        arguments += network.guard_pip_builds([*sources, *filter(origins.is_option, wanted)])
         if any("://" in line for line in lines) or not (
             (reply := self._run([*arguments, "--no-index"], cwd, **env)).ok
         ):
@@ -179,9 +181,9 @@ class Pip:
     def _through(self, logins: Logins) -> dict[str, str]:
         """The variables that give pip these logins, and those of its own indexes."""
         indexes = {
-            f"PIP_{name.upper().replace('-', '_')}": logins.take_from(" ".join(addresses.split()))
-            for name in ("index-url", "extra-index-url", "find-links")
-            if credentials.are_in(addresses := network.pip_setting(name) or "")
+            name: logins.take_from(addresses)
+            for name, addresses in network.list_pip_sources().items()
+            if credentials.are_in(addresses)
         }
         own = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")  # noqa: PTH111
         return indexes | logins.variables(files.read_text(Path(own)))
