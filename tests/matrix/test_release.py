@@ -3,9 +3,11 @@
 import json
 import re
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
+import uv
 
 from gpuforge.base import records
 from gpuforge.base.layout import ROOT
@@ -22,7 +24,11 @@ def released(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     execute(["git", "-C", ROOT, "archive", "--prefix=source/", "-o", folder / "tar", request.param])
     execute(["tar", "-xf", "tar"], cwd=folder)
-    program = scons_of(folder / "source")
+    # It has dependencies that today's gpuforge has dropped.
+    python, wanted = folder / "venv/bin/python", folder / "source/pyproject.toml"
+    execute([uv.find_uv_bin(), "venv", "--python", sys.executable, folder / "venv"])
+    execute([uv.find_uv_bin(), "pip", "install", "--python", python, "-r", wanted])
+    program = [python, *scons_of(folder / "source")[1:]]
     # Neither release keeps NumPy within what its TensorFlow can import.
     env = {"CUDA_VISIBLE_DEVICES": "", "UV_CONSTRAINT": str(touch(folder / "limits", "numpy<2.6"))}
     project = Project(folder / "work", env, program)
