@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from tests.emulator.server import Server
 from tests.support import machines
-from tests.support.bundles import ARCHIVE, list_runs, on_a_server, unpack
+from tests.support.bundles import ARCHIVE, divide_in_a_python_layer, list_runs, on_a_server, unpack
 
 LIST_MAPPED = 'print("".join(set(line[line.find("/"):] for line in open("/proc/self/maps"))))'
 
@@ -47,19 +47,7 @@ def test_python_2_travels_for_both_frameworks(pack, project, row):
         assert "2.7." in on_a_server(top, f"{folder}/bin/python -c '{code}'")
         assert "easydict" in on_a_server(top, f"{folder}/bin/pip list")
 
-    layer = "import caffe\nclass Loss(caffe.Layer):\n"
-    layer += "    def setup(self, bottom, top): print 'halved:', 7 / 2\n"
-    layer += "    def reshape(self, bottom, top): top[0].reshape(1)\n"
-    layer += "    def forward(self, bottom, top): pass\n"
-    layer += "    def backward(self, top, needed, bottom): pass\n"
-    machines.touch(top.parent / "mine.py", layer)
-    net = (
-        'layer { name: "l" type: "Python" top: "l" python_param { module: "mine" layer: "Loss" } }'
-    )
-    machines.touch(top.parent / "net.prototxt", net)
-    script = ". ./activate; cd; PYTHONUNBUFFERED=1 PYTHONPATH=. caffe time --model=net.prototxt"
-    assert "halved: 3\n" in on_a_server(top, script)
-
+    assert divide_in_a_python_layer(top) == 3
     on_a_server(top, "bin/gpuforge bench size=64 steps=2 parity=1")
     assert list_runs(top) == [("caffe", 1, "ok"), ("tensorflow", 1, "ok")]
     row("CPU", "a bundle with Python 2.7: pycaffe, a Python layer, TensorFlow 1.15, and bench")

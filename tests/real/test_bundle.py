@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support import machines, wheels
-from tests.support.bundles import list_runs, on_a_server, unpack
+from tests.support.bundles import divide_in_a_python_layer, list_runs, on_a_server, unpack
 from tests.support.command import Project
 
 # Packing and unpacking gigabytes is slow, so CI makes only the bundle for the CPU.
@@ -52,18 +52,7 @@ def test_the_packages_that_were_added_travel_with_their_programs(top, folder):
 
 
 def test_a_python_layer_trains_in_the_caffe_tool(top):
-    layer = "import caffe\nclass Loss(caffe.Layer):\n"
-    layer += "    def setup(self, bottom, top): pass\n"
-    layer += "    def reshape(self, bottom, top): top[0].reshape(1)\n"
-    layer += "    def forward(self, bottom, top): top[0].data[0] = 42\n"
-    machines.touch(top.parent / "mine.py", layer)
-    net = (
-        'layer { name: "l" type: "Python" top: "l" python_param { module: "mine" layer: "Loss" } }'
-    )
-    solver = f'net_param {{ {net} }} base_lr: 0 lr_policy: "fixed" max_iter: 1 display: 1 solver_mode: CPU snapshot_after_train: false'
-    machines.touch(top.parent / "solver.prototxt", solver)
-    script = ". ./activate; cd; PYTHONPATH=. caffe train --solver=solver.prototxt"
-    assert "l = 42" in on_a_server(top, script, LANG="C.UTF-8")
+    assert divide_in_a_python_layer(top) == 3.5
 
 
 def test_it_states_its_licences_and_no_link_leaves_it(top):
