@@ -76,7 +76,6 @@ class LibraryPaths:
 def provide(context: Context, chosen: model.Libraries, python: Interpreter | None) -> LibraryPaths:
     cache, from_conda = context.cache, chosen.origin == "conda"
     found, tool_dirs, opengl_dirs = list(chosen.installed), [], []
-    kit = _python(cache, python, from_conda) if python else None
     if from_conda:
         wanted = [spec for spec in libraries.specs() if spec.name in chosen.names]
         older = _OLD_LIBRARIES if python and python.version < _FIRST_NEW_PYTHON else {}
@@ -85,8 +84,9 @@ def provide(context: Context, chosen: model.Libraries, python: Interpreter | Non
         places = [prefix / "include"], [prefix / "lib"], [prefix / "bin"]
         found = list(filter(None, (libraries.locate(spec, *places) for spec in wanted)))
         tool_dirs, opengl_dirs = [prefix / "bin"], _provide_opengl(cache, prefix)
-        if kit and python and python.installed:
-            kit = replace(kit, preloads=preloads.choose(context.step, kit.executable, prefix))
+    kit = _python(cache, python, from_conda) if python else None
+    if from_conda and kit and python and python.installed:
+        kit = replace(kit, preloads=preloads.choose(context.step, kit.executable, prefix))
     return LibraryPaths(
         include_dirs=tuple(dict.fromkeys(library.include_dir for library in found)),
         library_dirs=(*dict.fromkeys(library.library_dir for library in found), *opengl_dirs),
