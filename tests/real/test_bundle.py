@@ -1,5 +1,6 @@
 """A bundle, far from the cache that it came from."""
 
+import re
 import shutil
 
 import pytest
@@ -49,6 +50,11 @@ def test_caffe_pycaffe_the_op_doctor_and_bench_work_with_no_network(top):
 def test_the_packages_that_were_added_travel_with_their_programs(top, folder):
     assert on_a_server(top, f"{folder}/bin/greet") == f"hello from {top / folder}\n"
     assert "greeter" in on_a_server(top, f"{folder}/bin/pip list --local")
+
+
+def test_a_folder_that_the_run_did_not_check_is_not_called_ready(top):
+    output = on_a_server(top, "bin/gpuforge bench frameworks=caffe size=32 steps=2")
+    assert "tf" not in re.split("[:, ]+", "".join(re.findall("Ready in .*", output)))
 
 
 def test_a_python_layer_trains_in_the_caffe_tool(top):

@@ -28,8 +28,8 @@ def report_findings(run: Run, *, dry_run: bool) -> None:
 def report_ending(run: Run, unfinished: Sequence[str]) -> None:
     """`unfinished` has the titles of the steps that must run again."""
     request, built = run.request, install_manifest.groups(run.out)
-    if BUNDLE:  # Its builds came ready-made, with no manifests.
-        built = [folder.name for folder in run.out.root.iterdir()]
+    if BUNDLE:  # Its builds came with no manifests. One that was asked for has just been checked.
+        built += [folder.name for folder in run.out.root.iterdir() if request.wants(folder.name)]
     made = [
         target
         for framework in all_frameworks()
